@@ -1,0 +1,1 @@
+"""How likely is a language model's answer to be right?"""

@@ -1,0 +1,33 @@
+"""Output files that appear whole or not at all."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ptrue.errors import InputError, PtrueError
+
+
+def check_writable(path: Path) -> None:
+    """Refuse an output path before any long work is spent on filling it."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give a file name to write to.")
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it.")
+    if not os.access(path.parent, os.W_OK):
+        raise InputError(f"Cannot write {path}: {path.parent} is read-only. Choose another folder.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that takes the place of `path` if the block succeeds."""
+    check_writable(path)
+    scratch = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    try:
+        yield scratch
+        scratch.replace(path)
+    except OSError as error:
+        raise PtrueError(f"Cannot write {path}: {error.strerror or error}.") from error
+    finally:
+        scratch.unlink(missing_ok=True)
