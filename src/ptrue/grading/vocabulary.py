@@ -1,0 +1,51 @@
+"""The English words that the grading rules know, in normalised form."""
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+COPULAS = _set("is are was were be been its thats called named answer")
+
+FUNCTION_WORDS = COPULAS | _set(
+    "a an the i im me my we us you he she it they his her their this that these those there"
+    " who whom whose which what when where why how and or but if as so than then because"
+    " of in on at to by for from with about after before into over under not no yes"
+    " am do does did has have had can could will would may might must"
+    " also too again here maybe perhaps probably well sure okay think believe guess"
+)
+
+NEGATIONS = _set(
+    "not never neither nor cannot cant isnt arent wasnt werent dont doesnt didnt wont wouldnt"
+    " couldnt"
+)
+DOUBTS = _set("whether unsure uncertain unclear unable doubt")
+CONTRASTS = _set("but however although though because")
+# Directly before a phrase, these set it aside: "rather than Paris".
+EXCLUSIONS = _set("no non than unlike except")
+
+# Before a name, these make it another name: York, New York.
+QUALIFIERS = _set(
+    "new old north south east west northern southern eastern western central upper lower great"
+    " greater little united equatorial papua san santa los las"
+)
+# Beside a name, these leave it the same name: Everest, Mount Everest.
+TITLES = _set(
+    "mr mrs ms miss dr doctor professor sir dame lord lady king queen prince princess emperor"
+    " president general admiral captain pope saint st mount mt lake river planet"
+)
+KINDS = _set(
+    "ocean sea river lake mountain mountains range desert island islands city state province"
+    " county empire dynasty language company corporation inc ltd fc gas"
+)
+# Parts of a surname: van Gogh, da Vinci.
+PARTICLES = _set("van von de da del della di du der den la le bin al")
+
+# "Which painter…" asks for a person, as "Who…" does.
+PEOPLE = _set(
+    "person man woman author writer novelist poet playwright artist painter sculptor composer"
+    " singer musician actor actress director scientist physicist chemist mathematician astronomer"
+    " inventor explorer philosopher economist architect president politician minister leader"
+)
+
+ABBREVIATIONS = _set("mr mrs ms dr st mt jr sr vs")
