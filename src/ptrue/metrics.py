@@ -1,0 +1,31 @@
+"""Metrics for confidences from any source. They need no model, and only NumPy.
+
+>>> round(ece([0.91] * 10, [1] * 9 + [0], binning="width"), 2)
+0.01
+"""
+
+from ptrue.stats.bootstrap import interval
+from ptrue.stats.metrics import (
+    accuracy,
+    aurc,
+    auroc,
+    brier,
+    ece,
+    log_loss,
+    pearson,
+    risk_coverage,
+    rms_calibration_error,
+)
+
+__all__ = [
+    "accuracy",
+    "aurc",
+    "auroc",
+    "brier",
+    "ece",
+    "interval",
+    "log_loss",
+    "pearson",
+    "risk_coverage",
+    "rms_calibration_error",
+]

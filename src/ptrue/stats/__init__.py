@@ -1,0 +1,1 @@
+"""Metrics, calibrators, linear models and the certified threshold, on NumPy arrays."""

@@ -1,0 +1,147 @@
+"""Maps from a real-valued score to the probability that the answer is right."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptrue.errors import InputError
+from ptrue.stats.arrays import Floats, as_labels, as_numbers, as_scores, require_both, sigmoid
+from ptrue.stats.linear import fit_logistic, make_folds, out_of_fold
+from ptrue.stats.tally import Tally
+
+
+@dataclass(frozen=True)
+class Temperature:
+    """sigmoid(score / temperature), for scores that are log-odds."""
+
+    temperature: float
+    kind: Literal["temperature"] = "temperature"
+
+    def __post_init__(self) -> None:
+        if not 0 < self.temperature < np.inf:
+            raise InputError(f"The temperature is {self.temperature}. Give a positive number.")
+
+    @classmethod
+    def fit(cls, scores: ArrayLike, correct: ArrayLike) -> Self:
+        """Scores that say nothing, or point the wrong way, end up at about 0.5."""
+        x, labels = _checked(scores, correct)
+        if not x.any():
+            return cls(1.0)
+        targets = _softened(labels)
+        # The loss is convex in 1 / temperature, so bisect on the sign of its slope.
+        low, high = np.log(max(np.abs(x).max(), 1.0)) + np.array([-30.0, 10.0])
+        for _ in range(45):
+            middle = (low + high) / 2
+            too_sharp = x @ (sigmoid(x / np.exp(middle)) - targets) > 0
+            low, high = (middle, high) if too_sharp else (low, middle)
+        return cls(float(np.exp(high)))
+
+    def __call__(self, scores: ArrayLike) -> Floats:
+        return sigmoid(as_numbers(scores, "scores") / self.temperature)
+
+
+@dataclass(frozen=True)
+class Platt:
+    """sigmoid(slope * score + intercept), for scores on any scale."""
+
+    slope: float
+    intercept: float
+    kind: Literal["platt"] = "platt"
+
+    def __post_init__(self) -> None:
+        if not np.isfinite([self.slope, self.intercept]).all():
+            raise InputError(f"{self} is not finite. Fit the calibrator again.")
+
+    @classmethod
+    def fit(cls, scores: ArrayLike, correct: ArrayLike) -> Self:
+        x, labels = _checked(scores, correct)
+        line = fit_logistic(x[:, None], _softened(labels), penalty=0.0)
+        return cls(float(line.weights[0]), line.bias)
+
+    def __call__(self, scores: ArrayLike) -> Floats:
+        return sigmoid(self.slope * as_numbers(scores, "scores") + self.intercept)
+
+
+@dataclass(frozen=True)
+class Isotonic:
+    """A non-decreasing line through the points (scores, probabilities), flat beyond its ends."""
+
+    scores: tuple[float, ...]
+    probabilities: tuple[float, ...]
+    kind: Literal["isotonic"] = "isotonic"
+
+    def __post_init__(self) -> None:
+        x, p = as_scores(self.scores), as_scores(self.probabilities, "probabilities")
+        rising = (np.diff(x) > 0).all() and (np.diff(p, prepend=0, append=1) >= 0).all()
+        if len(x) != len(p) or not rising:
+            raise InputError(
+                "An isotonic calibrator needs rising scores, each with a probability no lower "
+                "than the last. Fit the calibrator again."
+            )
+
+    @classmethod
+    def fit(cls, scores: ArrayLike, correct: ArrayLike) -> Self:
+        from scipy.optimize import isotonic_regression
+
+        tally = Tally.of_scores(*_checked(scores, correct))
+        steps = isotonic_regression(tally.right / tally.rows, weights=tally.rows)
+        corners = np.union1d(steps.blocks[:-1], steps.blocks[1:] - 1)
+        # No finite sample shows certainty: stop where Laplace's rule of succession does.
+        margin = 1 / (tally.n + 2)
+        probabilities = np.clip(steps.x[corners], margin, 1 - margin)
+        return cls(tuple(tally.values[corners].tolist()), tuple(probabilities.tolist()))
+
+    def __call__(self, scores: ArrayLike) -> Floats:
+        knots, heights = np.array(self.scores), np.array(self.probabilities)
+        x = np.clip(as_numbers(scores, "scores"), knots[0], knots[-1])
+        left = np.searchsorted(knots, x, side="right") - 1
+        right = np.minimum(left + 1, len(knots) - 1)
+        # np.interp would form the slope, which overflows between knots very close together.
+        along = (x - knots[left]) / np.where(right > left, knots[right] - knots[left], 1.0)
+        return np.asarray(heights[left] + along * (heights[right] - heights[left]))
+
+
+Calibrator = Temperature | Platt | Isotonic
+
+
+def fit_best(scores: ArrayLike, correct: ArrayLike, rng: np.random.Generator) -> Calibrator:
+    """The calibrator with the lowest cross-validated log loss.
+
+    Isotonic regression ties scores that a threshold could have told apart, so it has to win by
+    two standard errors.
+    """
+    x, labels = _checked(scores, correct)
+    if min(labels.sum(), (1 - labels).sum()) < 2:  # too few to cross-validate
+        return Platt.fit(x, labels)
+    folds = make_folds(labels, rng)
+
+    def losses(family: type[Calibrator]) -> Floats:
+        p = out_of_fold(family.fit, x, labels, folds)
+        return -np.log(np.maximum(np.where(labels == 1, p, 1 - p), 1e-15))
+
+    temperature, platt = losses(Temperature), losses(Platt)
+    prefer_platt = platt.mean() < temperature.mean()
+    gain = (platt if prefer_platt else temperature) - losses(Isotonic)
+    if gain.mean() > 2 * gain.std() / np.sqrt(len(gain)) and _steps_can_be_trusted(labels):
+        return Isotonic.fit(x, labels)
+    return Platt.fit(x, labels) if prefer_platt else Temperature.fit(x, labels)
+
+
+def _steps_can_be_trusted(labels: Floats) -> bool:
+    # A small sample can be separable by luck, and isotonic regression then wins every fold.
+    return len(labels) >= 200
+
+
+def _checked(scores: ArrayLike, correct: ArrayLike) -> tuple[Floats, Floats]:
+    x = as_scores(scores)
+    labels = as_labels(correct, len(x))
+    require_both(labels.sum(), len(labels), "a calibrator")
+    return x, labels
+
+
+def _softened(labels: Floats) -> Floats:
+    """Platt's (1999) targets, which keep the fit finite when the scores separate the labels."""
+    right = labels.sum()
+    return np.where(labels == 1, (right + 1) / (right + 2), 1 / (len(labels) - right + 2))

@@ -1,0 +1,79 @@
+"""How well confidences describe which answers are right.
+
+`confidence` is the probability that each answer is right, and `correct` is 1 or 0 for each.
+Unusable input, or a metric that is undefined on it, raises `InputError`.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptrue.stats.arrays import as_confidence, as_labels
+from ptrue.stats.tally import Binning, Reliability, RiskCoverage, Tally
+
+
+def accuracy(correct: ArrayLike) -> float:
+    """The share of answers that are right."""
+    return float(as_labels(correct).mean())
+
+
+def auroc(confidence: ArrayLike, correct: ArrayLike) -> float:
+    """The chance that a right answer outscores a wrong one. Ties count half; any scale will do."""
+    return Tally.of_scores(confidence, correct).auroc()
+
+
+def brier(confidence: ArrayLike, correct: ArrayLike) -> float:
+    """The mean squared difference between confidence and outcome."""
+    return Tally.of(confidence, correct).brier()
+
+
+def log_loss(confidence: ArrayLike, correct: ArrayLike) -> float:
+    """The mean negative natural logarithm of the probability given to the outcome."""
+    return Tally.of(confidence, correct).log_loss()
+
+
+def ece(
+    confidence: ArrayLike, correct: ArrayLike, bins: int = 10, binning: Binning = "count"
+) -> float:
+    """Expected calibration error: the gap between accuracy and mean confidence, over bins.
+
+    Bins hold equal counts of rows, as in Kadavath et al. (2022), or have equal width.
+    """
+    return Tally.of(confidence, correct).ece(bins, binning)
+
+
+def rms_calibration_error(
+    confidence: ArrayLike, correct: ArrayLike, bins: int = 10, binning: Binning = "count"
+) -> float:
+    """The root mean square of the gaps that `ece` averages."""
+    return Tally.of(confidence, correct).rms_calibration_error(bins, binning)
+
+
+def pearson(confidence: ArrayLike, correct: ArrayLike) -> float:
+    """The correlation between confidence and outcome."""
+    return Tally.of(confidence, correct).pearson()
+
+
+def aurc(confidence: ArrayLike, correct: ArrayLike) -> float:
+    """The area under the risk-coverage curve. Tied rows are accepted together."""
+    return Tally.of(confidence, correct).aurc()
+
+
+def risk_coverage(confidence: ArrayLike, correct: ArrayLike) -> RiskCoverage:
+    """The share accepted, and the share of those that is wrong, at every threshold."""
+    return Tally.of(confidence, correct).risk_coverage()
+
+
+def reliability(
+    confidence: ArrayLike, correct: ArrayLike, bins: int = 10, binning: Binning = "count"
+) -> Reliability:
+    """The bins behind `ece`, for a reliability diagram."""
+    return Tally.of(confidence, correct).reliability(bins, binning)
+
+
+def ece_noise_floor(confidence: ArrayLike, rng: np.random.Generator, draws: int = 200) -> float:
+    """The mean `ece` of these confidences if they were perfectly calibrated."""
+    numbers = as_confidence(confidence)
+    table = reliability(numbers, np.zeros(len(numbers)))
+    # One binomial for each bin: confidences within a bin are close enough to share their mean.
+    right = rng.binomial(table.rows, np.clip(table.confidence, 0, 1), (draws, len(table.rows)))
+    return float(np.abs(right - table.rows * table.confidence).sum(axis=1).mean() / len(numbers))

@@ -1,0 +1,155 @@
+"""Rows counted by distinct confidence, and every metric as a function of those counts.
+
+Counting forgets the order of the rows, so no metric can depend on it. It also lets the bootstrap
+sort once: a resample is the same confidences with other counts.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptrue.errors import InputError
+from ptrue.stats.arrays import (
+    Floats,
+    Ints,
+    as_confidence,
+    as_labels,
+    as_scores,
+    require_both,
+    require_count,
+)
+
+Binning = Literal["count", "width"]
+
+
+@dataclass(frozen=True, eq=False)
+class RiskCoverage:
+    """One point for each distinct confidence, strictest first.
+
+    Accepting `confidence >= thresholds[i]` keeps the share `coverage[i]` of the answers, and the
+    share `risk[i]` of those is wrong.
+    """
+
+    thresholds: Floats
+    coverage: Floats
+    risk: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Reliability:
+    """The mean confidence, accuracy and size of each occupied bin, least confident first."""
+
+    confidence: Floats
+    accuracy: Floats
+    rows: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Tally:
+    """`rows[i]` answers have the confidence `values[i]`, and `right[i]` of them are right.
+
+    Values ascend, and each has at least one row. Counts are whole numbers held as floats.
+    """
+
+    values: Floats
+    rows: Floats
+    right: Floats
+
+    @classmethod
+    def of_scores(cls, scores: ArrayLike, correct: ArrayLike) -> Self:
+        numbers = as_scores(scores)
+        labels = as_labels(correct, len(numbers))
+        values, group = np.unique(numbers, return_inverse=True)
+        rows, right = np.bincount(group), np.bincount(group, weights=labels)
+        return cls(values, rows.astype(np.float64), right.astype(np.float64))
+
+    @classmethod
+    def of(cls, confidence: ArrayLike, correct: ArrayLike) -> Self:
+        return cls.of_scores(as_confidence(confidence), correct)
+
+    @cached_property
+    def n(self) -> int:
+        return int(self.rows.sum())
+
+    @cached_property
+    def wrong(self) -> Floats:
+        return self.rows - self.right
+
+    def expand(self) -> tuple[Floats, Floats]:
+        """The confidence and label of every row, in ascending order."""
+        counts = np.column_stack([self.wrong, self.right]).ravel().astype(np.int64)
+        cell = np.repeat(np.arange(len(counts)), counts)
+        return self.values[cell // 2], (cell % 2).astype(np.float64)
+
+    def accuracy(self) -> float:
+        return float(self.right.sum() / self.n)
+
+    def auroc(self) -> float:
+        right = float(self.right.sum())
+        require_both(right, self.n, "AUROC")
+        outranked = np.cumsum(self.wrong) - self.wrong / 2
+        return float(self.right @ outranked / (right * (self.n - right)))
+
+    def brier(self) -> float:
+        return float((self.right @ (1 - self.values) ** 2 + self.wrong @ self.values**2) / self.n)
+
+    def log_loss(self) -> float:
+        # Clipped as in scikit-learn, so that one certain mistake costs 36 and not infinity.
+        epsilon = np.finfo(np.float64).eps
+        p = np.clip(self.values, epsilon, 1 - epsilon)
+        return float(-(self.right @ np.log(p) + self.wrong @ np.log(1 - p)) / self.n)
+
+    def pearson(self) -> float:
+        right = float(self.right.sum())
+        require_both(right, self.n, "Pearson's correlation")
+        if len(self.values) == 1:
+            raise InputError(
+                f"Every confidence is {self.values[0]}, so Pearson's correlation is undefined. "
+                "Use the Brier score, or give confidences that vary."
+            )
+        # Stretched to [0, 1] first, because the squares of tiny differences underflow.
+        x = (self.values - self.values[0]) / (self.values[-1] - self.values[0])
+        x = x - self.rows @ x / self.n
+        spread = np.sqrt(self.rows @ x**2 * right * (1 - right / self.n))
+        return float(np.clip(self.right @ x / spread, -1, 1))
+
+    def risk_coverage(self) -> RiskCoverage:
+        accepted = np.cumsum(self.rows[::-1])
+        risk = np.cumsum(self.wrong[::-1]) / accepted
+        return RiskCoverage(self.values[::-1], accepted / self.n, risk)
+
+    def aurc(self) -> float:
+        return float((self.rows[::-1] * self.risk_coverage().risk).sum() / self.n)
+
+    def reliability(self, bins: int = 10, binning: Binning = "count") -> Reliability:
+        starts = np.unique(self._bin_starts(bins, binning))
+        starts = starts[starts < len(self.values)]
+        rows = np.add.reduceat(self.rows, starts)
+        return Reliability(
+            confidence=np.add.reduceat(self.rows * self.values, starts) / rows,
+            accuracy=np.add.reduceat(self.right, starts) / rows,
+            rows=rows.astype(np.int64),
+        )
+
+    def ece(self, bins: int = 10, binning: Binning = "count") -> float:
+        table = self.reliability(bins, binning)
+        return float(table.rows @ np.abs(table.accuracy - table.confidence) / self.n)
+
+    def rms_calibration_error(self, bins: int = 10, binning: Binning = "count") -> float:
+        table = self.reliability(bins, binning)
+        return float(np.sqrt(table.rows @ (table.accuracy - table.confidence) ** 2 / self.n))
+
+    def _bin_starts(self, bins: int, binning: Binning) -> Ints:
+        require_count(bins, "bins")
+        index = np.arange(bins)
+        if binning == "width":
+            return np.searchsorted(self.values, index / bins)
+        if binning == "count":
+            # Tied rows stay together, in the bin where the middle one falls.
+            size, spare = divmod(self.n, bins)
+            middles = np.cumsum(self.rows) - self.rows / 2
+            return np.searchsorted(middles, index * size + np.minimum(index, spare))
+        raise InputError(f"Unknown binning {binning!r}. Choose 'count' or 'width'.")
