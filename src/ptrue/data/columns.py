@@ -1,0 +1,85 @@
+"""Which column plays which role."""
+
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+
+from ptrue.errors import InputError
+
+SYNONYMS = {
+    "question": ["questions", "question_text", "q", "prompt", "query", "input", "instruction"],
+    "messages": ["conversation", "chat"],
+    "reference": [
+        *("references", "reference_answer", "reference_answers", "ref", "target", "targets"),
+        *("expected", "expected_answer", "expected_output", "ideal", "truth", "ground_truth"),
+        *("gold", "gold_answer", "gold_answers", "golden_answer", "golden_answers"),
+        *("correct_answer", "correct_answers", "accepted_answers", "aliases", "answer.aliases"),
+    ],
+    "answer": [
+        *("answers", "response", "output", "completion", "prediction", "reply"),
+        *("model_answer", "model_output", "model_response", "generated_answer", "actual_output"),
+    ],
+    "correct": ["is_correct", "correctness", "label", "is_right"],
+    "context": ["contexts", "retrieved_contexts", "passage", "passages", "document", "evidence"],
+    "id": ["question_id", "qid", "row_id", "uid"],
+    "conversation_id": ["conv_id", "chat_id", "thread_id", "session_id"],
+    "confidence": ["conf", "confidence_score", "probability", "prob", "p_correct", "score"],
+}
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+_ROLES = {_key(name): role for role, names in SYNONYMS.items() for name in (role, *names)}
+
+
+def role_of(name: str) -> str | None:
+    """The role that a column name suggests, whatever its letter case, spaces and punctuation."""
+    return _ROLES.get(_key(name))
+
+
+def option(role: str, name: str) -> str:
+    """The command-line option that gives column `name` this role, ready to paste."""
+    return f"--column {shlex.quote(f'{role}={name}')}"
+
+
+def find_columns(
+    names: Sequence[str], roles: Sequence[str], chosen: Mapping[str, str] | None
+) -> dict[str, str]:
+    """Map roles to column names. `chosen` comes first, and its "" leaves a role unfilled."""
+    chosen = {role.strip().lower(): name.strip() for role, name in (chosen or {}).items()}
+    if unknown := [role for role in chosen if role not in roles]:
+        raise InputError(f"--column has no role {unknown[0]!r}. Use one of: {', '.join(roles)}.")
+    found = {role: _named(names, role, name) for role, name in chosen.items() if name}
+    free = [name for name in names if name not in found.values()]
+    for role in roles:
+        candidates = [name for name in free if role_of(name) == role]
+        if role in chosen or not candidates:
+            continue
+        if len(candidates) > 1 and role != "id":  # an id changes no result, so it never blocks
+            raise InputError(
+                f"{' and '.join(map(repr, candidates))} could each be the {role} column. "
+                f"Pass {' or '.join(option(role, name) for name in candidates)}."
+            )
+        found[role] = min(candidates, key=lambda name: _key(name) != role)
+    return found
+
+
+def missing_column(names: Sequence[str], role: str) -> InputError:
+    return InputError(
+        f"there is no {role} column among {_listed(names)}. "
+        f"Add one with the header {role!r}, or name it with --column {role}=NAME."
+    )
+
+
+def _named(names: Sequence[str], role: str, wanted: str) -> str:
+    matches = [wanted] if wanted in names else [n for n in names if _key(n) == _key(wanted)]
+    if len(matches) != 1:
+        raise InputError(f"{option(role, wanted)} names no column. Use one of {_listed(names)}.")
+    return matches[0]
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:30])
+    return shown if len(names) <= 30 else f"{shown} and {len(names) - 30} more"

@@ -1,0 +1,85 @@
+"""Parquet."""
+
+import io
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from ptrue.data.formats.text import flat
+from ptrue.data.layout import Table, from_records
+from ptrue.errors import InputError
+
+_FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException, ValueError, OverflowError)
+
+
+def read(name: str, data: bytes) -> Table:
+    try:
+        frame = pl.read_parquet(io.BytesIO(data))
+        records = frame.to_dicts()
+    except (*_FAILURES, OSError) as error:
+        raise InputError(
+            f"{name} is damaged or is not a Parquet file. Export or download it again."
+        ) from error
+    table = from_records(name, ((f"{name}, row {i}", row) for i, row in enumerate(records, 1)))
+    return replace(table, types={column.strip(): kind for column, kind in frame.schema.items()})
+
+
+def write(
+    path: Path,
+    columns: Sequence[str],
+    records: Sequence[Mapping[str, Any]],
+    types: Mapping[str, Any],
+) -> None:
+    series = {name: _series([row[name] for row in records], types.get(name)) for name in columns}
+    buffer = io.BytesIO()
+    pl.DataFrame(series).write_parquet(buffer)
+    path.write_bytes(buffer.getvalue())
+
+
+def _series(values: list[Any], original: Any) -> pl.Series:
+    """A column of the original type, or else an inferred one, or else text: the first that fits."""
+    if _is_uniform(values):
+        for kind in original, None:
+            with suppress(*_FAILURES, TypeError):
+                series = (
+                    pl.Series(values, dtype=kind, strict=False)
+                    if kind is not None
+                    else pl.from_dicts([{"v": v} for v in values], infer_schema_length=None)["v"]
+                )
+                if series.dtype != pl.Object and _same(series.to_list(), values):
+                    return series
+    return pl.Series([None if value is None else flat(value) for value in values], dtype=pl.String)
+
+
+def _is_uniform(values: list[Any]) -> bool:
+    """Whether one Parquet type can hold all the values."""
+    values = [value for value in values if value is not None]
+    if len({_kind(value) for value in values}) != 1:
+        return not values
+    first = values[0]
+    if isinstance(first, list):
+        return _is_uniform([item for value in values for item in value])
+    if isinstance(first, dict):
+        return (
+            bool(first)
+            and all(value.keys() == first.keys() for value in values)
+            and all(_is_uniform([value[key] for value in values]) for key in first)
+        )
+    return not any(isinstance(value, int) and not -(2**63) <= value < 2**64 for value in values)
+
+
+def _kind(value: Any) -> type:
+    return float if isinstance(value, float) or type(value) is int else type(value)
+
+
+def _same(a: Any, b: Any) -> bool:
+    """Equality under which NaN equals itself."""
+    if isinstance(a, list) and isinstance(b, list):
+        return len(a) == len(b) and all(map(_same, a, b))
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+    return bool(a == b or (a != a and b != b))

@@ -1,0 +1,104 @@
+"""Reading a table from a file or from Python objects."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+from ptrue.data.cells import is_nan, show
+from ptrue.data.formats import delimited, json_rows
+from ptrue.data.layout import Table, from_records
+from ptrue.errors import InputError
+
+__all__ = ["SUFFIXES", "Source", "Table", "as_table", "read_table", "suffix_of"]
+
+SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
+_ALIASES = {".ndjson": ".jsonl", ".tab": ".tsv", ".pq": ".parquet"}
+
+
+class _PolarsFrame(Protocol):
+    def to_dicts(self) -> Any: ...
+
+
+class _PandasFrame(Protocol):
+    def to_dict(self, orient: Any, /) -> Any: ...
+
+
+Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | _PolarsFrame | _PandasFrame
+
+
+def suffix_of(path: Path) -> str:
+    """The one of SUFFIXES that says the file's format."""
+    suffix = _ALIASES.get(path.suffix.lower(), path.suffix.lower())
+    if suffix not in SUFFIXES:
+        raise InputError(
+            f"{path}: the name does not end in a known table format. "
+            f"Use one of {', '.join(SUFFIXES)}."
+        )
+    return suffix
+
+
+def read_table(path: str | os.PathLike[str]) -> Table:
+    """Read a file in the format that its suffix names. It has at least one record."""
+    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on "~name.csv")
+    try:
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Name a file inside it.")
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Check the name and the folder.")
+        suffix, data = suffix_of(path), path.read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
+    if not data:
+        raise InputError(f"{path} is empty. Add some rows, or check that it is the right file.")
+    if suffix == ".parquet":
+        from ptrue.data.formats import parquet
+
+        return parquet.read(path.name, data)
+    if suffix == ".xlsx":
+        from ptrue.data.formats import xlsx
+
+        return xlsx.read(path.name, data)
+    text = _decode(path.name, data)
+    if suffix in (".json", ".jsonl"):
+        return json_rows.read(path.name, text, lines=suffix == ".jsonl")
+    return delimited.read(path.name, text, "\t" if suffix == ".tsv" else ",")
+
+
+def as_table(source: Source) -> Table:
+    """A table from a path, an iterable of mappings, or a Polars or pandas frame."""
+    if isinstance(source, str | os.PathLike):
+        return read_table(source)
+    items: Any = source
+    if hasattr(items, "to_dicts"):
+        items = items.to_dicts()
+    elif hasattr(items, "to_dict") and hasattr(items, "columns"):
+        items = items.to_dict("records")
+    elif not isinstance(items, Iterable) and hasattr(items, "to_dict"):
+        items = items.to_dict("records")
+    if isinstance(items, Mapping | bytes) or not isinstance(items, Iterable):
+        raise InputError(
+            f"Cannot read rows from {show(source)}. "
+            "Pass a file name, a data frame, or a list with one mapping for each row."
+        )
+    placed = ((f"data, row {i}", _nan_as_none(item)) for i, item in enumerate(items, 1))
+    return from_records("data", placed)
+
+
+def _nan_as_none(item: Any) -> Any:
+    """NaN is how pandas marks an empty cell."""
+    if not isinstance(item, Mapping):
+        return item
+    return {key: None if is_nan(value) else value for key, value in item.items()}
+
+
+def _decode(name: str, data: bytes) -> str:
+    remedy = 'Save it with the encoding UTF-8 (in Excel, as "CSV UTF-8" or .xlsx).'
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{name}, line {line}: the file is not UTF-8 text. {remedy}") from None
+    if "\0" in text[:2]:  # UTF-16 can be valid UTF-8
+        raise InputError(f"{name}, line 1: the file is not UTF-8 text. {remedy}")
+    return text
