@@ -11,6 +11,9 @@ from ptrue.stats.arrays import Floats, as_labels, as_numbers, as_scores, require
 from ptrue.stats.linear import fit_logistic, make_folds, out_of_fold
 from ptrue.stats.tally import Tally
 
+# Fewer rows can be separable by luck, and isotonic regression then wins every fold.
+_ISOTONIC_ROWS = 200
+
 
 @dataclass(frozen=True)
 class Temperature:
@@ -119,19 +122,14 @@ def fit_best(scores: ArrayLike, correct: ArrayLike, rng: np.random.Generator) ->
 
     def losses(family: type[Calibrator]) -> Floats:
         p = out_of_fold(family.fit, x, labels, folds)
-        return -np.log(np.maximum(np.where(labels == 1, p, 1 - p), 1e-15))
+        return np.asarray(-np.log(np.maximum(np.where(labels == 1, p, 1 - p), 1e-15)))
 
     temperature, platt = losses(Temperature), losses(Platt)
     prefer_platt = platt.mean() < temperature.mean()
     gain = (platt if prefer_platt else temperature) - losses(Isotonic)
-    if gain.mean() > 2 * gain.std() / np.sqrt(len(gain)) and _steps_can_be_trusted(labels):
+    if len(x) >= _ISOTONIC_ROWS and gain.mean() > 2 * gain.std() / np.sqrt(len(x)):
         return Isotonic.fit(x, labels)
     return Platt.fit(x, labels) if prefer_platt else Temperature.fit(x, labels)
-
-
-def _steps_can_be_trusted(labels: Floats) -> bool:
-    # A small sample can be separable by luck, and isotonic regression then wins every fold.
-    return len(labels) >= 200
 
 
 def _checked(scores: ArrayLike, correct: ArrayLike) -> tuple[Floats, Floats]:
