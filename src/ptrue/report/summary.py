@@ -1,0 +1,142 @@
+"""Every metric of a results table, with its interval."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ptrue.stats.arrays import require_both
+from ptrue.stats.bootstrap import Interval, Statistic, intervals
+from ptrue.stats.metrics import ece_noise_floor
+from ptrue.stats.tally import Tally
+
+
+@dataclass(frozen=True)
+class Metric:
+    """How one field of a summary is computed and shown."""
+
+    key: str
+    label: str
+    meaning: str
+    statistic: Statistic
+
+
+METRICS = (
+    Metric("accuracy", "Accuracy", "Share of answers that are right", Tally.accuracy),
+    Metric("auroc", "AUROC", "Ranks right above wrong; 0.5 is chance", Tally.auroc),
+    Metric("brier", "Brier score", "Mean squared error; lower is better", Tally.brier),
+    Metric("log_loss", "Log loss", "Punishes sure mistakes; lower is better", Tally.log_loss),
+    Metric("ece", "ECE", "Mean gap from confidence to accuracy", Tally.ece),
+    Metric(
+        "ece_width",
+        "ECE, equal width",
+        "The same, in bins 0.1 wide",
+        partial(Tally.ece, binning="width"),
+    ),
+    Metric(
+        "rms_calibration_error",
+        "RMS calibration",
+        "Like ECE, but large gaps weigh more",
+        Tally.rms_calibration_error,
+    ),
+    Metric("pearson", "Pearson", "Correlation with being right", Tally.pearson),
+    Metric("aurc", "AURC", "Mean risk over coverages; lower is better", Tally.aurc),
+)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """Metrics with 95% bootstrap intervals. `pearson` is None if the confidence never varies.
+
+    `ece_noise_floor` is the ECE that these confidences would average if perfectly calibrated.
+    """
+
+    n: int
+    mean_confidence: float
+    ece_noise_floor: float
+    accuracy: Interval
+    auroc: Interval
+    brier: Interval
+    log_loss: Interval
+    ece: Interval
+    ece_width: Interval
+    rms_calibration_error: Interval
+    aurc: Interval
+    pearson: Interval | None = None
+
+    def metrics(self) -> Iterator[tuple[Metric, Interval | None]]:
+        """Each metric with its result, in the order of display."""
+        return ((metric, getattr(self, metric.key)) for metric in METRICS)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Flat values for JSON, and `intervals` with the bounds of those that are defined."""
+        results = {metric.key: result for metric, result in self.metrics()}
+        return {
+            "n": self.n,
+            **{key: result.value if result else None for key, result in results.items()},
+            "intervals": {key: [r.low, r.high] for key, r in results.items() if r},
+        }
+
+
+def summarise(confidence: ArrayLike, correct: ArrayLike, *, seed: int = 0) -> Summary:
+    """Measure confidences against labels. Both right and wrong answers must be present."""
+    tally = Tally.of(confidence, correct)
+    require_both(tally.right.sum(), tally.n, "a report on confidence")
+    defined = [m for m in METRICS if m.key != "pearson" or len(tally.values) > 1]
+    # On a large table the intervals are narrow, and more resamples would move them very little.
+    resamples = min(1000, max(200, 20_000_000 // tally.n))
+    results = intervals([m.statistic for m in defined], tally, resamples=resamples, seed=seed)
+    return Summary(
+        n=tally.n,
+        mean_confidence=float(tally.rows @ tally.values / tally.n),
+        ece_noise_floor=ece_noise_floor(confidence, np.random.default_rng(seed)),
+        **{metric.key: result for metric, result in zip(defined, results, strict=True)},
+    )
+
+
+def describe(summary: Summary) -> list[str]:
+    """Three plain sentences: accuracy, ranking and calibration."""
+    return [
+        f"{summary.accuracy.value:.1%} of the {summary.n:,} answers are right, "
+        f"and their mean confidence is {summary.mean_confidence:.1%}.",
+        _ranking(summary),
+        _calibration(summary),
+    ]
+
+
+def _ranking(summary: Summary) -> str:
+    auroc = summary.auroc
+    # With a handful of either kind, every resample can agree by luck.
+    if round(summary.n * min(summary.accuracy.value, 1 - summary.accuracy.value)) < 10:
+        return (
+            "With fewer than 10 right or 10 wrong answers, it is too early to say whether "
+            f"confidence tells them apart (AUROC {auroc.value:.2f})."
+        )
+    if auroc.high < 0.5:
+        verdict = "runs backwards: wrong answers tend to score higher than right ones"
+    elif auroc.low <= 0.5:
+        verdict = "shows no clear sign of telling right answers from wrong ones"
+    else:
+        how = "well" if auroc.value >= 0.8 else "fairly well" if auroc.value >= 0.7 else "weakly"
+        verdict = f"tells right answers from wrong ones {how}"
+    return (
+        f"Confidence {verdict} "
+        f"(AUROC {auroc.value:.2f}, 95% interval {auroc.low:.2f} to {auroc.high:.2f})."
+    )
+
+
+def _calibration(summary: Summary) -> str:
+    ece, floor = summary.ece.value, summary.ece_noise_floor
+    figures = f"(ECE {ece:.3f}; chance alone would give about {floor:.3f})"
+    # Over ten bins, perfect calibration seldom reaches twice its own mean ECE.
+    if ece <= 2 * floor:
+        return f"These rows show no clear miscalibration {figures}."
+    excess = summary.mean_confidence - summary.accuracy.value
+    if abs(excess) < ece / 2:
+        fault = "too high in some ranges and too low in others"
+    else:
+        fault = "too high" if excess > 0 else "too low"
+    return f"As a probability, confidence is {'slightly ' if ece < 0.05 else ''}{fault} {figures}."
