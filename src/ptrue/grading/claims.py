@@ -57,16 +57,27 @@ def is_echo(reply: Text, span: Span, question: Text) -> bool:
     )
     if asked is None and not common and not pronoun:
         return False
-    stated = span.start == 0 or reply.word(span.start - 1) in COPULAS
+    others = _options(question, asked) - set(phrase) if asked else set()
+    if reply.words[0] in others and reply.starts_sentence(1):
+        return True  # the reply has already picked another
+    stated = reply.word(span.start - 1) in COPULAS or ":" in reply.gap(span.start)
     if (stated or reply.starts_sentence(span.start)) and reply.starts_clause(span.end):
         return False
-    if asked is None or "or" not in question.words[max(asked.start - 1, 0) : asked.end + 8]:
-        return True
-    return not _is_chosen(reply, span, question)
+    return not (others and _is_chosen(reply, span, question, others))
 
 
-def _is_chosen(reply: Text, span: Span, question: Text) -> bool:
-    """Whether an option is the subject of what was asked: "Mars is bigger", not "smaller"."""
+def _options(question: Text, asked: Span) -> set[str]:
+    """The words on each side of "or", if the question offers `asked` as a choice."""
+    for at in range(asked.start - 1, asked.end + 2 * _ITEM):
+        if question.word(at) == "or":
+            return {question.word(at - 1), question.word(at + 1)}
+    return set()
+
+
+def _is_chosen(reply: Text, span: Span, question: Text, others: Set[str]) -> bool:
+    """Whether the reply picks an option: "born in Poland", "Mars is bigger" but not "smaller"."""
+    if reply.starts_clause(span.end):
+        return reply.vocabulary.isdisjoint(others)
     if not reply.starts_clause(span.start) and reply.word(span.start - 1) not in FUNCTION_WORDS:
         return False
     if reply.word(span.start - 1) in ("and", "of"):

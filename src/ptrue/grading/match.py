@@ -9,6 +9,7 @@ from ptrue.grading.names import Names
 from ptrue.grading.text import Text
 
 _NOTE = re.compile(r"(?<=\S) \([^()]*\)$")
+_LIST_NUMBER = re.compile(r"^\d{1,2}[.)] ", re.MULTILINE)
 
 
 def grade(answer: str, references: str | Sequence[str], *, question: str | None = None) -> bool:
@@ -32,6 +33,9 @@ def grade(answer: str, references: str | Sequence[str], *, question: str | None 
     phrases = {phrase for alias in aliases for phrase in _spellings(alias)}
     if reply.key in phrases:
         return True
+    unnumbered, items = _LIST_NUMBER.subn("", answer)
+    if items > 1:
+        reply = Text(unnumbered)
 
     names = Names(aliases, asked)
     spans = {span for phrase in phrases for span in reply.find(phrase)}

@@ -3,11 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import takewhile
 
 from ptrue.grading.text import Span, Text, is_number, key
 from ptrue.grading.vocabulary import (
     FUNCTION_WORDS,
     KINDS,
+    MONTHS,
     PARTICLES,
     PEOPLE,
     QUALIFIERS,
@@ -74,6 +76,8 @@ class Names:
             return False
         if is_number(reply.word(span.end - 1)):
             return is_number(after) and "/" in after  # 2 1/2, whereas a unit changes nothing
+        if is_number(after) and reply.word(span.end - 1) in MONTHS:
+            return False
         if _NUMERAL.fullmatch(reply.tokens[span.end].written):
             return True
         if after in self._known or after in KINDS or after in FUNCTION_WORDS:
@@ -89,7 +93,8 @@ def _asks_for_person(question: Text) -> bool:
         if word in ("who", "whom", "whose"):
             return True
         if word in ("which", "what", "name"):
-            return not PEOPLE.isdisjoint(question.words[at + 1 : at + 5])
+            wanted = takewhile(lambda word: word not in FUNCTION_WORDS, question.words[at + 1 :])
+            return not PEOPLE.isdisjoint(wanted)
     return False
 
 

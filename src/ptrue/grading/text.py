@@ -37,7 +37,8 @@ class Text:
     def __init__(self, text: str) -> None:
         self.tokens = tokens(text)
         self.words = tuple(token.word for token in self.tokens)
-        self.vocabulary = frozenset(self.words)
+        owners = (token.word[:-1] for token in self.tokens if token.written.endswith("'s"))
+        self.vocabulary = frozenset((*self.words, *owners))
         self.key = key(self.words)
         self._starts: dict[int, int] = {}
         self._ends: dict[int, int] = {}

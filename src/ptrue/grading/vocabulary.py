@@ -19,7 +19,7 @@ NEGATIONS = _set(
     "not never neither nor cannot cant isnt arent wasnt werent dont doesnt didnt wont wouldnt"
     " couldnt"
 )
-DOUBTS = _set("whether unsure uncertain unclear unable doubt")
+DOUBTS = _set("whether either unsure uncertain unclear unable doubt")
 CONTRASTS = _set("but however although though because")
 # Directly before a phrase, these set it aside: "rather than Paris".
 EXCLUSIONS = _set("no non than unlike except")
@@ -36,7 +36,10 @@ TITLES = _set(
 )
 KINDS = _set(
     "ocean sea river lake mountain mountains range desert island islands city state province"
-    " county empire dynasty language company corporation inc ltd fc gas"
+    " county empire dynasty language company corporation inc ltd fc gas college university"
+)
+MONTHS = _set(
+    "january february march april may june july august september october november december"
 )
 # Parts of a surname: van Gogh, da Vinci.
 PARTICLES = _set("van von de da del della di du der den la le bin al")
