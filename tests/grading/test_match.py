@@ -167,6 +167,12 @@ def test_a_reference_that_the_question_contains():
     assert not grade("The capital of Djibouti is Obock.", "Djibouti", question=question)
 
 
+def test_an_alias_copied_from_the_question():
+    question, references = "Which city was once called Edo?", ["Tokyo", "Edo"]
+    assert grade("Tokyo was once called Edo.", references, question=question)
+    assert not grade("Osaka was once called Edo.", references, question=question)
+
+
 def test_a_negation_that_the_question_asks_for():
     question = "Which former planet is not a planet now?"
     assert grade("Pluto is not a planet.", "Pluto", question=question)

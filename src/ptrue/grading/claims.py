@@ -60,7 +60,9 @@ def is_echo(reply: Text, span: Span, question: Text) -> bool:
     others = _options(question, asked) - set(phrase) if asked else set()
     if reply.words[0] in others and reply.starts_sentence(1):
         return True  # the reply has already picked another
-    stated = reply.word(span.start - 1) in COPULAS or ":" in reply.gap(span.start)
+    before = reply.word(span.start - 1)
+    copied = asked is not None and before == question.word(asked.start - 1)
+    stated = (before in COPULAS and not copied) or ":" in reply.gap(span.start)
     if (stated or reply.starts_sentence(span.start)) and reply.starts_clause(span.end):
         return False
     return not (others and _is_chosen(reply, span, question, others))
