@@ -1,0 +1,94 @@
+"""Prompts to tokens and back, for chat and base models."""
+
+from functools import cached_property
+from typing import Any
+
+from jinja2 import TemplateError
+
+from ptrue.data.records import Message
+from ptrue.errors import InputError
+from ptrue.models.protocol import Prompt
+
+_SPEAKERS = {"system": "{}\n\n", "user": "Question: {}\n", "assistant": "Answer: {}\n\n"}
+
+
+class Encoder:
+    """Users' text is always encoded as text, even where it spells a control token."""
+
+    def __init__(self, tokenizer: Any, end_tokens: list[int]) -> None:
+        self._tokenizer = tokenizer
+        self._end_tokens = end_tokens
+        self.chat = bool(tokenizer.chat_template)
+
+    @cached_property
+    def enders(self) -> list[int]:
+        """The tokens that end a reply. A base model's reply also ends with its line."""
+        if self.chat:
+            return sorted(set(self._end_tokens))
+        pieces = self._tokenizer.batch_decode([[i] for i in range(len(self._tokenizer))])
+        newlines = {i for i, piece in enumerate(pieces) if "\n" in piece}
+        return sorted(newlines.union(self._end_tokens))
+
+    def prompt(self, prompt: Prompt) -> list[int]:
+        if isinstance(prompt, str):
+            return self._text(prompt.rstrip(" "))
+        if self.chat:
+            return self._conversation(prompt, add_generation_prompt=True)
+        return self._text(_transcript(prompt).rstrip(" "))
+
+    def continuation(self, prompt: Prompt, text: str) -> list[int]:
+        """The tokens of `text` as they fall after the prompt: encoded jointly, then split."""
+        if not text:
+            return []
+        if isinstance(prompt, str):
+            whole = self._text(prompt + text)
+        elif self.chat:
+            turns = (*prompt, Message("assistant", text))
+            whole = self._conversation(turns, continue_final_message=True)
+        else:
+            whole = self._text(_transcript(prompt) + text)
+        start = self.prompt(prompt)
+        if whole[: len(start)] == start:
+            return whole[len(start) :]
+        # A token straddles the join, but the model can only go on from the prompt's own tokens.
+        return self._text(text, add_special_tokens=False)
+
+    def first_tokens(self, prompt: Prompt, choices: tuple[str, ...]) -> list[int]:
+        """The token with which each choice would begin."""
+        # Only the end of a prompt bears on how the next word is split.
+        tail = prompt[-32:] if isinstance(prompt, str) else (Message("user", "?"),)
+        firsts = [self.continuation(tail, choice)[0] for choice in choices]
+        if len(set(firsts)) < len(firsts):
+            raise InputError(f"This model's tokenizer cannot tell {choices} apart by one token.")
+        return firsts
+
+    def decode(self, tokens: list[int]) -> str:
+        text: str = self._tokenizer.decode(tokens, skip_special_tokens=True)
+        return (text if self.chat else text.split("\n")[0]).strip()
+
+    def _text(self, text: str, add_special_tokens: bool = True) -> list[int]:
+        tokens: list[int] = self._tokenizer.encode(
+            text, add_special_tokens=add_special_tokens, split_special_tokens=True, verbose=False
+        )
+        return tokens
+
+    def _conversation(self, messages: tuple[Message, ...], **options: bool) -> list[int]:
+        try:
+            tokens: list[int] = self._tokenizer.apply_chat_template(
+                [{"role": turn.role, "content": turn.content} for turn in messages],
+                return_dict=False,
+                sanitize_control_tokens=True,
+                enable_thinking=False,
+                tokenizer_kwargs={"verbose": False},
+                **options,
+            )
+        except (TemplateError, ValueError) as error:
+            raise InputError(
+                f"The model's chat template refused the conversation: {error}. "
+                "Change its turns, or give a prompt file that suits this model."
+            ) from error
+        return tokens
+
+
+def _transcript(messages: tuple[Message, ...]) -> str:
+    return "".join(_SPEAKERS[turn.role].format(turn.content) for turn in messages) + "Answer: "

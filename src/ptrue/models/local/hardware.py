@@ -1,0 +1,101 @@
+"""Device, precision and batch size, chosen for the machine at hand."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+import torch
+
+from ptrue.errors import InputError
+
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+
+# What a container may use, and uses, under version 2 and version 1 of Linux's control groups.
+_CGROUP_FILES = (
+    ("memory.max", "memory.stat", "anon"),
+    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
+)
+
+
+@dataclass(frozen=True)
+class Limits:
+    step_tokens: int
+    """New tokens in one forward pass."""
+    cache_tokens: int
+
+    def halved(self) -> "Limits":
+        return Limits(max(1, self.step_tokens // 2), max(1, self.cache_tokens // 2))
+
+
+LOW_MEMORY = Limits(step_tokens=128, cache_tokens=768)
+
+
+def choose_device(name: str | None) -> torch.device:
+    if name is None:
+        return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
+    try:
+        return torch.zeros(1, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise InputError(
+            f"The device {name!r} is not available here. Use cpu, cuda or mps, or leave it out."
+        ) from error
+
+
+def choose_precision(name: str | None, device: torch.device) -> str:
+    if name is None:
+        return "bfloat16" if has_bfloat16(device) else "float32"
+    if name not in DTYPES:
+        raise InputError(f"Unknown precision {name!r}. Choose from {', '.join(DTYPES)}.")
+    return name
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 natively. Emulation is several times slower."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
+
+
+def free_memory(device: torch.device) -> int:
+    if device.type == "cuda":
+        return torch.cuda.mem_get_info(device)[0]
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory() - torch.mps.driver_allocated_memory()
+    free: int = psutil.virtual_memory().available
+    for limit_file, usage_file, field in _CGROUP_FILES:
+        try:
+            limit = int(Path("/sys/fs/cgroup", limit_file).read_text())
+            usage = Path("/sys/fs/cgroup", usage_file).read_text().split()
+            free = min(free, limit - int(usage[usage.index(field) + 1]))
+        except (OSError, ValueError):
+            continue  # No such limit.
+    return free
+
+
+def choose_limits(network: Any, low_memory: bool) -> Limits:
+    """The batch that keeps the device busy, or what a third of its free memory can cache."""
+    config = network.config.get_text_config()
+    heads = getattr(config, "num_attention_heads", 1)
+    head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
+    key_width = head_width * (getattr(config, "num_key_value_heads", None) or heads)
+    token_bytes = network.dtype.itemsize * (
+        2 * key_width * config.num_hidden_layers + 4 * config.hidden_size
+    )
+    step = 256 if network.device.type == "cpu" else 4096
+    cache = max(1, min(16 * step, free_memory(network.device) // 3 // token_bytes))
+    if low_memory:
+        cache = min(cache, LOW_MEMORY.cache_tokens)
+    return Limits(max(16, min(step, cache // 6)), cache)
+
+
+def out_of_memory(error: BaseException) -> bool:
+    # Only CUDA has an exception class of its own for this.
+    return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
+        sign in str(error) for sign in ("out of memory", "can't allocate memory")
+    )
+
+
+def release_memory(device: torch.device) -> None:
+    if device.type != "cpu":
+        getattr(torch, device.type).empty_cache()

@@ -1,0 +1,161 @@
+"""The local back end."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+from transformers.utils import logging
+
+from ptrue.errors import InputError
+from ptrue.models.local import hardware
+from ptrue.models.local.checkpoint import find_checkpoint
+from ptrue.models.local.encoding import Encoder
+from ptrue.models.local.prefix_cache import PrefixCache
+from ptrue.models.local.runners import Runner, choose_runner
+from ptrue.models.local.sequences import Choosing, Following, Generating, Inspecting, Sequence
+from ptrue.models.local.weights import load_network
+from ptrue.models.protocol import (
+    Choose,
+    Generate,
+    Inspect,
+    Likelihood,
+    Missing,
+    Reading,
+    Reply,
+    Request,
+)
+
+# No text averages this many characters a token, so a longer one is refused without encoding it.
+_MOST_CHARACTERS_PER_TOKEN = 64
+
+
+class LocalModel:
+    """A transformers model. Its weights are loaded when a request first needs them."""
+
+    operations = frozenset[type[Request]]((Generate, Likelihood, Choose, Inspect))
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        revision: str | None = None,
+        device: str | None = None,
+        precision: str | None = None,
+        low_memory: bool = False,
+    ) -> None:
+        self.device = hardware.choose_device(device)
+        self.precision = hardware.choose_precision(precision, self.device)
+        self.identity = find_checkpoint(name, revision).identity
+        self._low_memory = low_memory
+        self._runner: Runner | None = None
+        self._refused: list[tuple[int, Reply]] = []
+        name, revision = self.identity.name, self.identity.revision
+        with self._loading():
+            config: Any = AutoConfig.from_pretrained(
+                name, revision=revision, trust_remote_code=False
+            ).get_text_config()
+            tokenizer: Any = AutoTokenizer.from_pretrained(
+                name, revision=revision, trust_remote_code=False
+            )
+            ends = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
+            with suppress(OSError):  # The file is optional.
+                ends.append(GenerationConfig.from_pretrained(name, revision=revision).eos_token_id)
+        listed = [end if isinstance(end, list) else [end] for end in ends if end is not None]
+        self.encoder = Encoder(tokenizer, [token for tokens in listed for token in tokens])
+        self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
+
+    @property
+    def runner(self) -> Runner:
+        if self._runner is None:
+            with self._loading():
+                network = load_network(self.identity, self.device, hardware.DTYPES[self.precision])
+            limits = hardware.choose_limits(network, self._low_memory)
+            with torch.inference_mode():
+                self._runner = choose_runner(network, limits)
+        return self._runner
+
+    def check(self, request: Request) -> None:
+        self._sequence(0, request)
+
+    def cost(self, calls: Iterable[tuple[Request, Reading]]) -> int:
+        tree = PrefixCache(capacity=0)
+        for request, reading in calls:
+            tokens = self.encoder.prompt(request.prompt) + list(reading.tokens)
+            tree.extend([], tokens, len(tokens))
+        return tree.slots
+
+    def has_room(self) -> bool:
+        return self._runner is None or self._runner.has_room()
+
+    def submit(self, ticket: int, request: Request) -> None:
+        try:
+            sequence = self._sequence(ticket, request)
+        except InputError as error:
+            self._refused.append((ticket, Missing(str(error))))
+        else:
+            self.runner.submit(sequence)
+
+    def step(self) -> list[tuple[int, Reply]]:
+        if self._refused:
+            refused, self._refused = self._refused, []
+            return refused
+        runner = self.runner
+        with torch.inference_mode():
+            return [(done.ticket, done.reply) for done in runner.step() if done.reply]
+
+    def cancel(self) -> None:
+        self._refused.clear()
+        if self._runner is not None:
+            self._runner.cancel()
+
+    def _sequence(self, ticket: int, request: Request) -> Sequence:
+        prompt = request.prompt
+        texts = [prompt] if isinstance(prompt, str) else [turn.content for turn in prompt]
+        characters = sum(map(len, texts)) + len(getattr(request, "text", ""))
+        if characters > _MOST_CHARACTERS_PER_TOKEN * self.context:
+            raise self._too_long(f"has {characters:,} characters")
+        tokens = self.encoder.prompt(prompt)
+        sequence: Sequence
+        match request:
+            case Generate():
+                sequence = Generating(ticket, tokens, self.encoder, request)
+            case Likelihood():
+                reply = self.encoder.continuation(prompt, request.text)
+                sequence = Following(ticket, tokens, self.encoder, request.states, reply)
+            case Choose():
+                choices = self.encoder.first_tokens(prompt, request.choices)
+                sequence = Choosing(ticket, tokens, choices)
+            case Inspect():
+                sequence = Inspecting(ticket, tokens)
+        if not tokens:
+            raise InputError("The prompt is empty. Give the model some text to go on from.")
+        needed = len(sequence.tokens) + getattr(request, "max_tokens", 0)
+        if needed > self.context:
+            raise self._too_long(f"needs {needed:,} tokens with its prompt and answer")
+        return sequence
+
+    def _too_long(self, size: str) -> InputError:
+        return InputError(
+            f"The question {size}, but {self.identity.name} reads at most {self.context:,} tokens. "
+            "Shorten the question or its context, or use a model with a longer context."
+        )
+
+    @contextmanager
+    def _loading(self) -> Iterator[None]:
+        """Keep transformers' progress bars out of ours, and put its errors in plain words."""
+        had_bars = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
+        try:
+            yield
+        except (OSError, ValueError, SafetensorError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"Cannot load {self.identity.name} as a causal language model: {cause} "
+                "Check that its files are whole and that transformers supports it."
+            ) from error
+        finally:
+            if had_bars:
+                logging.enable_progress_bar()

@@ -1,0 +1,140 @@
+"""Continuous batching: every step packs the new tokens of many sequences in one unpadded row."""
+
+from collections import deque
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ptrue.errors import PtrueError
+from ptrue.models.local.attention import Pool, Span, Step
+from ptrue.models.local.hardware import Limits, out_of_memory, release_memory
+from ptrue.models.local.prefix_cache import Node, PrefixCache
+from ptrue.models.local.sequences import Sequence, distributions, probe_layers
+
+_LOGIT_ROWS = 128  # Rows of the output layer at once: each is as long as the vocabulary.
+_GROWTH = 8  # Slots set aside for the tokens that an open sequence has yet to write.
+
+
+class PackedRunner:
+    def __init__(self, network: Any, limits: Limits, windows: list[int | None]) -> None:
+        self.limits = limits
+        self.tokens_computed = 0
+        self.layers_seen: list[int] = []
+        self._network = network
+        self._windows = windows
+        self._device: torch.device = network.device
+        self._waiting: deque[Sequence] = deque()
+        self._paths: dict[Sequence, list[Node]] = {}
+        self._empty_cache()
+
+    def has_room(self) -> bool:
+        return len(self._waiting) < self.limits.step_tokens // 8 + 1
+
+    def submit(self, sequence: Sequence) -> None:
+        self._waiting.append(sequence)
+
+    def cancel(self) -> None:
+        if self._paths:  # An interrupted step may have left slots claimed but not computed.
+            self._empty_cache()
+        self._paths.clear()
+        self._waiting.clear()
+
+    def step(self) -> list[Sequence]:
+        try:
+            self._forward(self._schedule())
+            self._read()
+        except (RuntimeError, MemoryError) as error:
+            if not out_of_memory(error):
+                raise
+            self._shrink()
+        finished = [sequence for sequence in self._paths if sequence.reply is not None]
+        for sequence in finished:
+            self._cache.release(self._paths.pop(sequence))
+        return finished
+
+    def _schedule(self) -> list[tuple[Sequence, Span]]:
+        """Advance the open sequences, then let waiting ones join until the step is full."""
+        budget = self.limits.step_tokens
+        spans = []
+        open_ones = deque(self._paths)
+        while budget and (sequence := open_ones.popleft() if open_ones else self._admit()):
+            path = self._paths[sequence]
+            if new := self._cache.extend(path, sequence.tokens, budget):
+                spans.append((sequence, Span([node.slot for node in path], new)))
+                budget -= new
+        return spans
+
+    def _admit(self) -> Sequence | None:
+        if not self._waiting:
+            return None
+        tokens = self._waiting[0].tokens
+        needed = self._cache.in_use + self._cache.unclaimed(tokens) + _GROWTH * len(self._paths)
+        # A prefix that fills the cache by itself still leaves room for a batch.
+        room = max(self._cache.capacity, len(tokens) + self._cache.capacity // 4)
+        if self._paths and needed > room:
+            return None
+        sequence = self._waiting.popleft()
+        self._paths[sequence] = []
+        return sequence
+
+    def _forward(self, spans: list[tuple[Sequence, Span]]) -> None:
+        if not spans:
+            return
+        if self._cache.slots > self._pool.size:
+            self._pool.size = self._cache.slots + self._cache.slots // 8
+        step = Step([span for _, span in spans], self._pool, self._windows, self._device)
+        tokens, positions = [], []
+        for sequence, span in spans:
+            end = len(span.slots)
+            tokens += sequence.tokens[end - span.new : end]
+            positions += range(end - span.new, end)
+        output = self._network.base_model(
+            input_ids=torch.tensor([tokens], device=self._device),
+            position_ids=torch.tensor([positions], device=self._device),
+            use_cache=False,
+            output_hidden_states=True,
+            packed_step=step,
+        )
+        # With its states kept, a cached token can be read again without being computed again.
+        self._pool.write("states", step.slots, probe_layers(output.hidden_states))
+        self.tokens_computed += len(tokens)
+        self.layers_seen = step.layers_seen
+
+    def _read(self) -> None:
+        """Run the output layer on the positions that a sequence is waiting for, and no others."""
+        wanted = [
+            (sequence, node.slot)
+            for sequence, path in self._paths.items()
+            for node in path[sequence.cursor :]
+        ]
+        for start in range(0, len(wanted), _LOGIT_ROWS):
+            chunk = wanted[start : start + _LOGIT_ROWS]
+            rows = {slot: row for row, slot in enumerate(dict.fromkeys(s for _, s in chunk))}
+            states = self._pool["states"]
+            logprobs, entropies = distributions(self._logits(states[list(rows), -1]))
+            for sequence, slot in chunk:
+                if sequence.reply is None:
+                    sequence.read(logprobs[rows[slot]], entropies[rows[slot]], states[slot])
+
+    def _logits(self, states: Tensor) -> Tensor:
+        logits: Tensor = self._network.get_output_embeddings()(states)
+        cap = getattr(self._network.config, "final_logit_softcapping", None)
+        return (logits / cap).tanh() * cap if cap else logits
+
+    def _shrink(self) -> None:
+        """Halve the batch and the cache. Open sequences keep their progress and queue again."""
+        if self.limits.step_tokens == 1:
+            raise PtrueError(
+                "Out of memory, even one token at a time. "
+                "Use a smaller model or shorter prompts, or free some memory."
+            )
+        self.limits = self.limits.halved()
+        self._waiting.extendleft(s for s in reversed(self._paths) if s.reply is None)
+        self._paths = {sequence: [] for sequence in self._paths if sequence.reply is not None}
+        self._empty_cache()
+        release_memory(self._device)
+
+    def _empty_cache(self) -> None:
+        self._cache = PrefixCache(self.limits.cache_tokens)
+        self._pool = Pool(self.limits.cache_tokens)

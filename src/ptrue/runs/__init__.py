@@ -1,0 +1,1 @@
+"""Running jobs on a model, and keeping its replies."""

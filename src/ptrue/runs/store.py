@@ -1,0 +1,86 @@
+"""Every reply that a model has given, saved as it arrives.
+
+The key is a digest of the model's fingerprint, its precision and the whole request, so a changed
+prompt, setting or seed cannot meet a stale entry, and any later run that asks the same reuses it.
+"""
+
+import hashlib
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+
+import safetensors.numpy
+from platformdirs import user_cache_path
+
+from ptrue.errors import PtrueError
+from ptrue.models.protocol import Model, Reading, Request
+
+VERSION = 1
+_STATES = ("prompt_states", "reply_states")
+
+
+def default_folder() -> Path:
+    return Path(os.environ.get("PTRUE_CACHE_DIR") or user_cache_path("ptrue")).expanduser()
+
+
+def key_of(model: Model, request: Request) -> bytes:
+    parts = [model.identity.fingerprint, model.precision, type(request).__name__, asdict(request)]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()
+
+
+class Store:
+    def __init__(self, folder: Path | None = None) -> None:
+        self.path = (folder or default_folder()) / "replies.sqlite"
+        with self._guarded():
+            self.path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+            self._db = sqlite3.connect(self.path, timeout=60)
+            (version,) = self._db.execute("PRAGMA user_version").fetchone()
+            if version > VERSION:
+                self.close()
+                raise PtrueError(
+                    f"{self.path} was written by a newer ptrue. "
+                    "Upgrade, or set PTRUE_CACHE_DIR to another folder."
+                )
+            self._db.executescript(
+                f"""
+                PRAGMA journal_mode = WAL;
+                PRAGMA synchronous = NORMAL;
+                CREATE TABLE IF NOT EXISTS replies (key BLOB PRIMARY KEY, fields TEXT, states BLOB);
+                PRAGMA user_version = {VERSION};
+                """
+            )
+
+    def get(self, key: bytes) -> Reading | None:
+        with self._guarded():
+            query = "SELECT fields, states FROM replies WHERE key = ?"
+            row = self._db.execute(query, (key,)).fetchone()
+        if row is None:
+            return None
+        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(row[0]).items()}
+        return Reading(**fields | safetensors.numpy.load(row[1]))
+
+    def put(self, entries: Iterable[tuple[bytes, Reading]]) -> None:
+        rows = []
+        for key, reading in entries:
+            fields = {k: v for k, v in vars(reading).items() if v is not None}
+            states = {name: fields.pop(name) for name in _STATES if name in fields}
+            rows.append((key, json.dumps(fields), safetensors.numpy.save(states)))
+        with self._guarded(), self._db:
+            self._db.executemany("INSERT OR IGNORE INTO replies VALUES (?, ?, ?)", rows)
+
+    def close(self) -> None:
+        self._db.close()
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except (sqlite3.Error, OSError) as error:
+            raise PtrueError(
+                f"Cannot use the store of replies at {self.path}: {error}. Free some disk space, "
+                "delete the file if it is damaged, or set PTRUE_CACHE_DIR to another folder."
+            ) from error
