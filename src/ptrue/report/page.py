@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from numpy.typing import ArrayLike
 
 from ptrue.errors import InputError
-from ptrue.files import replacing
+from ptrue.files import check_writable, replacing
 from ptrue.report.summary import Summary, describe
 
 __all__ = ["SignalLine", "describe", "write_page"]
@@ -39,6 +39,7 @@ def write_page(
     """Write the page whole or not at all. `summary` describes `confidence` and `correct`."""
     from ptrue.report import plots  # matplotlib is slow to import
 
+    check_writable(Path(path))
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"The threshold is {threshold}. Give a probability from 0 to 1.")
     figures = {

@@ -43,7 +43,7 @@ METRICS = (
         Tally.rms_calibration_error,
     ),
     Metric("pearson", "Pearson", "Correlation with being right", Tally.pearson),
-    Metric("aurc", "AURC", "Mean risk over coverages; lower is better", Tally.aurc),
+    Metric("aurc", "AURC", "Mean risk over all coverages", Tally.aurc),
 )
 
 

@@ -141,5 +141,6 @@ def _checked(scores: ArrayLike, correct: ArrayLike) -> tuple[Floats, Floats]:
 
 def _softened(labels: Floats) -> Floats:
     """Platt's (1999) targets, which keep the fit finite when the scores separate the labels."""
-    right = labels.sum()
-    return np.where(labels == 1, (right + 1) / (right + 2), 1 / (len(labels) - right + 2))
+    right = float(labels.sum())
+    high, low = (right + 1) / (right + 2), 1 / (len(labels) - right + 2)
+    return np.where(labels == 1, high, low)
