@@ -1,6 +1,7 @@
 """Benchmarks that can be named in place of a file."""
 
 import os
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -43,15 +44,21 @@ BENCHMARKS = {
 
 
 def is_benchmark(source: str | os.PathLike[str]) -> bool:
-    """Whether `source` is NAME or NAME:SPLIT. An existing file of that name wins."""
-    return os.fspath(source).partition(":")[0].lower() in BENCHMARKS and not Path(source).is_file()
+    """Whether `source` is meant as NAME or NAME:SPLIT. An existing file of that name wins."""
+    match = re.fullmatch(r"([\w-]{1,50})(:[\w-]{0,50})?", str(source))
+    if match is None or Path(source).is_file():
+        return False
+    return match[1].lower() in BENCHMARKS or not Path(source).exists()
 
 
 def read_benchmark(spec: str, data_dir: Path | None = None) -> Table:
     """Read NAME/SPLIT.jsonl under `data_dir` or PTRUE_DATA_DIR. With neither, download it."""
     name, _, split = spec.lower().partition(":")
     if name not in BENCHMARKS:
-        raise InputError(f"There is no benchmark {name!r}. Use one of: {', '.join(BENCHMARKS)}.")
+        raise InputError(
+            f"{spec} is neither a file nor a benchmark. "
+            f"Give a file's name with its suffix, or one of: {', '.join(BENCHMARKS)}."
+        )
     benchmark = BENCHMARKS[name]
     split = split or next(iter(benchmark.splits))
     if split not in benchmark.splits:

@@ -84,7 +84,9 @@ def as_text(value: object) -> str:
         return str(int(value))
     if isinstance(value, dt.datetime) and value.timetz() == dt.time():
         return value.date().isoformat()
-    return value.spelling if isinstance(value, Typed) else str(value)
+    if isinstance(value, float):  # a spreadsheet shows 15 digits, so 0.1 + 0.2 is 0.3
+        return value.spelling if isinstance(value, Typed) else f"{value:.15g}"
+    return str(value)
 
 
 def as_label(value: object) -> bool | None:
@@ -97,7 +99,8 @@ def as_label(value: object) -> bool | None:
     if text in _WRONG or re.fullmatch(r"0([.,]0+)?", text):
         return False
     raise InputError(
-        f"{show(value)} is not a label. Use true or false, 1 or 0, yes or no, or leave it blank."
+        f"{show(value)} is not a label. Use true or false, 1 or 0, yes or no, or leave it blank. "
+        "If the column means something else, pass --column correct= to ignore it."
     )
 
 

@@ -41,10 +41,8 @@ def load_rows(
     """
     if purpose not in ("calibrate", "score"):
         raise InputError(f"The purpose is {purpose!r}. Use 'calibrate' or 'score'.")
-    if isinstance(source, str | os.PathLike) and is_benchmark(source):
-        whole = read_benchmark(os.fspath(source), data_dir)
-    else:
-        whole = as_table(source)
+    named = isinstance(source, str | os.PathLike) and is_benchmark(source)
+    whole = read_benchmark(str(source), data_dir) if named else as_table(source)
     table = whole.head(limit)
     with at(table.name):
         found = _find_roles(whole, columns or {}, purpose)
@@ -110,7 +108,8 @@ def _row(
     answer, references = cell("answer", as_text), cell("reference", as_references)
     correct = cell("correct", as_label)
     with at(place):
-        turns = chat or asked
+        if not (turns := chat or asked):
+            raise InputError("the question is blank. Fill it in, or remove the row.")
         replied = bool(turns) and turns[-1].role == "assistant"
         if replied and answer.strip() in ("", turns[-1].content.strip()):
             turns, answer = turns[:-1], answer or turns[-1].content

@@ -1,13 +1,14 @@
 """Confidences and labels from a table, for a report that needs no model."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ptrue.data.cells import MISSING, as_label, as_text, at, is_nan, show
+from ptrue.data.cells import MISSING, as_label, as_text, at, show
 from ptrue.data.columns import find_columns, missing_column
 from ptrue.data.tables import Source, as_table
 from ptrue.errors import InputError
@@ -53,7 +54,8 @@ def read_results(
 
 
 def _probability(value: object) -> float | None:
-    text = "nan" if is_nan(value) else as_text(value).strip().lower()
+    text = repr(value) if isinstance(value, float) else as_text(value)
+    text = unicodedata.normalize("NFKC", text).strip().lower()
     if text in MISSING:
         return None
     if match := _NUMBER.fullmatch(text.replace(",", ".")):

@@ -8,6 +8,8 @@ import numpy as np
 
 from ptrue.data.records import Row
 
+_STRAIGHT = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+
 
 @dataclass(frozen=True)
 class Split:
@@ -58,5 +60,6 @@ def group_ids(rows: Sequence[Row]) -> list[int]:
 
 
 def _fold(text: str) -> str:
-    """`text` without letter case, spacing or final punctuation."""
-    return "".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".?!,;:。؟।")
+    """`text` without letter case, spacing, curled quotes or final punctuation."""
+    text = unicodedata.normalize("NFKC", text).casefold().translate(_STRAIGHT)
+    return "".join(text.split()).rstrip(".?!,;:。؟।")

@@ -72,9 +72,7 @@ def as_table(source: Source) -> Table:
     items: Any = source
     if hasattr(items, "to_dicts"):
         items = items.to_dicts()
-    elif hasattr(items, "to_dict") and hasattr(items, "columns"):
-        items = items.to_dict("records")
-    elif not isinstance(items, Iterable) and hasattr(items, "to_dict"):
+    elif hasattr(items, "to_dict") and not hasattr(items, "features"):  # a Dataset just iterates
         items = items.to_dict("records")
     if isinstance(items, Mapping | bytes) or not isinstance(items, Iterable):
         raise InputError(
