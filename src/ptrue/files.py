@@ -14,7 +14,9 @@ def check_writable(path: Path) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Give a file name to write to.")
     if not path.parent.is_dir():
-        raise InputError(f"Cannot write {path}: the folder {path.parent} does not exist. Create it.")
+        raise InputError(
+            f"Cannot write {path}: the folder {path.parent} does not exist. Create it."
+        )
     if not os.access(path.parent, os.W_OK):
         raise InputError(f"Cannot write {path}: {path.parent} is read-only. Choose another folder.")
 

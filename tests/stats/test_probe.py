@@ -6,7 +6,12 @@ from sklearn.preprocessing import StandardScaler
 
 from ptrue.errors import InputError
 from ptrue.metrics import auroc, ece
+from ptrue.stats.linear import make_folds
 from ptrue.stats.probe import fit_probe
+
+
+def fit(states, correct, rng):
+    return fit_probe(states, correct, make_folds(correct, rng, 10))
 
 
 def hidden_states(rng, n, width):
@@ -24,7 +29,7 @@ def hidden_states(rng, n, width):
 def test_out_of_fold_outputs_behave_like_outputs_on_new_rows(width):
     rng = np.random.default_rng(0)
     states, correct = hidden_states(rng, 2400, width)
-    probe, held_out = fit_probe(states[:400], correct[:400], rng)
+    probe, held_out = fit(states[:400], correct[:400], rng)
     flat = states.reshape(2400, -1).astype(np.float64)
     fresh = probe(states[400:].reshape(2000, -1))
 
@@ -44,15 +49,14 @@ def test_noise_scores_at_chance(n, width):
     rng = np.random.default_rng(0)
     correct = np.arange(n) < 0.3 * n + 1
     scores = [
-        auroc(fit_probe(rng.normal(size=(n, 1, width)), correct, rng)[1], correct)
-        for _ in range(100)
+        auroc(fit(rng.normal(size=(n, 1, width)), correct, rng)[1], correct) for _ in range(100)
     ]
     assert np.mean(scores) == pytest.approx(0.5, abs=0.035)
 
 
 def test_constant_states_give_the_base_rate():
     correct = np.arange(43) < 13
-    probe, held_out = fit_probe(np.ones((43, 2, 8)), correct, np.random.default_rng(0))
+    probe, held_out = fit(np.ones((43, 2, 8)), correct, np.random.default_rng(0))
     assert expit(probe(np.ones((1, 16)))) == pytest.approx(13 / 43)
     assert expit(held_out) == pytest.approx(13 / 43)
     assert auroc(held_out, correct) == 0.5
@@ -61,6 +65,6 @@ def test_constant_states_give_the_base_rate():
 def test_bad_states_are_refused():
     rng, correct = np.random.default_rng(0), [0, 1] * 5
     with pytest.raises(InputError, match="rows by layers by width"):
-        fit_probe(np.ones((10, 8)), correct, rng)
+        fit(np.ones((10, 8)), correct, rng)
     with pytest.raises(InputError, match="inf in row 1"):
-        fit_probe(np.full((10, 1, 8), np.inf), correct, rng)
+        fit(np.full((10, 1, 8), np.inf), correct, rng)

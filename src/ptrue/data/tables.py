@@ -10,7 +10,7 @@ from ptrue.data.formats import delimited, json_rows
 from ptrue.data.layout import Table, from_records
 from ptrue.errors import InputError
 
-__all__ = ["SUFFIXES", "Source", "Table", "as_table", "read_table", "suffix_of"]
+__all__ = ["SUFFIXES", "Source", "Table", "as_table", "is_table", "read_table", "suffix_of"]
 
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 _ALIASES = {".ndjson": ".jsonl", ".tab": ".tsv", ".pq": ".parquet"}
@@ -25,6 +25,10 @@ class _PandasFrame(Protocol):
 
 
 Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | _PolarsFrame | _PandasFrame
+
+
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (*SUFFIXES, *_ALIASES)
 
 
 def suffix_of(path: Path) -> str:

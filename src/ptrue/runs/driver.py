@@ -1,6 +1,6 @@
 """Runs many rows' jobs at once, so that the model always has a full batch."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Generic, TypeVar
@@ -23,7 +23,7 @@ class _Open(Generic[T]):
 
 def run_jobs(
     model: Model, jobs: Iterable[Job[T]], store: Store | None = None
-) -> Iterator[tuple[int, T]]:
+) -> Generator[tuple[int, T]]:
     """Yield each job's index and result as it finishes.
 
     Jobs are started only as the model has room, so memory does not grow with their number.

@@ -60,8 +60,9 @@ class Store:
             row = self._db.execute(query, (key,)).fetchone()
         if row is None:
             return None
-        fields = {k: tuple(v) if isinstance(v, list) else v for k, v in json.loads(row[0]).items()}
-        return Reading(**fields | safetensors.numpy.load(row[1]))
+        fields = json.loads(row[0]) | safetensors.numpy.load(row[1])
+        fields |= {name: tuple(v) for name, v in fields.items() if isinstance(v, list)}
+        return Reading(**fields)
 
     def put(self, entries: Iterable[tuple[bytes, Reading]]) -> None:
         rows = []

@@ -13,17 +13,16 @@ from numpy.typing import ArrayLike, NDArray
 from ptrue.errors import InputError
 from ptrue.stats.arrays import Floats, Ints, as_labels, as_numbers, require_both
 from ptrue.stats.calibrators import Platt
-from ptrue.stats.linear import Linear, make_folds, standardiser
+from ptrue.stats.linear import Linear, standardiser
 
 # In units of a row's mean squared length, so one grid suits every width of model.
 _PENALTIES = np.array([0.1, 0.3, 1.0, 3.0, 10.0, 30.0])
-_FOLDS = 10
 
 
 def fit_probe(
-    states: NDArray[np.floating[Any]], correct: ArrayLike, rng: np.random.Generator
+    states: NDArray[np.floating[Any]], correct: ArrayLike, folds: Ints
 ) -> tuple[Linear, Floats]:
-    """Fit on `states[rows, layers, width]`.
+    """Fit on `states[rows, layers, width]`, with a fold for each row.
 
     Returns the probe, which reads `states.reshape(rows, -1)`, and each row's out-of-fold log-odds,
     which behave like the probe's outputs on new rows. Those depend on the row's own label only
@@ -33,7 +32,6 @@ def fit_probe(
         raise InputError(f"states has shape {states.shape}. Give rows by layers by width.")
     labels = as_labels(correct, len(states))
     require_both(labels.sum(), len(labels), "a probe")
-    folds = make_folds(labels, rng, _FOLDS)
     layers = states.shape[1]
     fits = [_fit_layer(as_numbers(states[:, i], "states"), labels, folds) for i in range(layers)]
     means, weights, held_out = zip(*fits, strict=True)

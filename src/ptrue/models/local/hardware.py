@@ -53,7 +53,7 @@ def choose_precision(name: str | None, device: torch.device) -> str:
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the device multiplies bfloat16 natively. Emulation is several times slower."""
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
 
 

@@ -52,7 +52,7 @@ class LocalModel:
         self._low_memory = low_memory
         self._runner: Runner | None = None
         self._refused: list[tuple[int, Reply]] = []
-        name, revision = self.identity.name, self.identity.revision
+        name, revision = self.identity.name, self.identity.revision or "main"
         with self._loading():
             config: Any = AutoConfig.from_pretrained(
                 name, revision=revision, trust_remote_code=False

@@ -84,7 +84,8 @@ class PackedRunner:
         if self._cache.slots > self._pool.size:
             self._pool.size = self._cache.slots + self._cache.slots // 8
         step = Step([span for _, span in spans], self._pool, self._windows, self._device)
-        tokens, positions = [], []
+        tokens: list[int] = []
+        positions: list[int] = []
         for sequence, span in spans:
             end = len(span.slots)
             tokens += sequence.tokens[end - span.new : end]

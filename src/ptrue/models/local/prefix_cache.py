@@ -43,7 +43,7 @@ class PrefixCache:
         return 0
 
     def extend(self, path: list[Node], tokens: list[int], budget: int) -> int:
-        """Grow `path` along `tokens`. Returns how many nodes at its end are new, at most `budget`."""
+        """Grow `path` along `tokens`. Returns how many of its nodes are new, at most `budget`."""
         node = path[-1] if path else self._root
         new = 0
         for token in tokens[len(path) :]:

@@ -4,9 +4,10 @@ import matplotlib
 import pytest
 
 from ptrue.errors import InputError
-from ptrue.report.page import SignalLine, write_page
-from ptrue.report.plots import risk_against_coverage
-from ptrue.report.summary import summarise
+from ptrue.guard.findings import SignalMetrics
+from ptrue.reporting.page import write_page
+from ptrue.reporting.plots import risk_against_coverage
+from ptrue.reporting.summary import summarise
 
 CONFIDENCE, CORRECT = [0.0, 0.3, 0.6, 0.6, 1.0], [0, 0, 1, 0, 1]
 
@@ -31,10 +32,10 @@ def html(tmp_path_factory):
         title="Café <i>Q&A</i>",
         sentences=["Risk is <i>low</i>."],
         threshold=0.6,
-        signals=[
-            SignalLine("<i>p_true", 0.6543, 1200, 45.2, True),
-            SignalLine("agreement", None, 0, 0, False),
-        ],
+        signals={
+            "<i>p_true": SignalMetrics(0.6543, 1200, 45.2, True),
+            "agreement": SignalMetrics(None, 0, 0, False),
+        },
     )
 
 

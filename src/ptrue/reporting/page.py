@@ -1,7 +1,6 @@
 """A report as one HTML file that needs no network and no scripts."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -9,20 +8,8 @@ from numpy.typing import ArrayLike
 
 from ptrue.errors import InputError
 from ptrue.files import check_writable, replacing
-from ptrue.report.summary import Summary, describe
-
-__all__ = ["SignalLine", "describe", "write_page"]
-
-
-@dataclass(frozen=True)
-class SignalLine:
-    """A signal's AUROC (None if unmeasured) on `rows` rows, and its extra tokens per answer."""
-
-    name: str
-    auroc: float | None
-    rows: int
-    tokens: float
-    kept: bool
+from ptrue.guard.findings import CostPoint, SignalMetrics
+from ptrue.reporting.summary import Summary
 
 
 def write_page(
@@ -34,10 +21,11 @@ def write_page(
     confidence: ArrayLike,
     correct: ArrayLike,
     threshold: float | None = None,
-    signals: Sequence[SignalLine] = (),
+    signals: Mapping[str, SignalMetrics] | None = None,
+    cost_curve: Sequence[CostPoint] = (),
 ) -> None:
     """Write the page whole or not at all. `summary` describes `confidence` and `correct`."""
-    from ptrue.report import plots  # matplotlib is slow to import
+    from ptrue.reporting import plots  # matplotlib is slow to import
 
     check_writable(Path(path))
     if threshold is not None and not 0 <= threshold <= 1:
@@ -48,7 +36,7 @@ def write_page(
         "risk": plots.risk_against_coverage(confidence, correct, threshold),
     }
     templates = Environment(
-        loader=PackageLoader("ptrue.report"),
+        loader=PackageLoader("ptrue.reporting"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -59,6 +47,7 @@ def write_page(
         sentences=sentences,
         summary=summary,
         signals=signals,
+        cost_curve=cost_curve,
         svg={name: plots.inline_svg(figure, name) for name, figure in figures.items()},
     )
     with replacing(Path(path)) as scratch:

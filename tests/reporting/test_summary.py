@@ -6,8 +6,8 @@ from rich.console import Console
 
 from ptrue import metrics
 from ptrue.errors import InputError
-from ptrue.report.summary import describe, summarise
-from ptrue.report.terminal import metrics_table
+from ptrue.reporting.summary import describe, summarise
+from ptrue.reporting.terminal import metrics_table
 
 rng = np.random.default_rng(0)
 TRUTH = rng.random(400)

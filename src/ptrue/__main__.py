@@ -1,0 +1,3 @@
+from ptrue.cli import main
+
+main()

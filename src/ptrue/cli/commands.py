@@ -1,0 +1,220 @@
+"""The commands: each reads its options, calls the library and prints."""
+
+import os
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option, Typer
+
+import ptrue
+from ptrue.cli import options as o
+from ptrue.files import check_writable
+
+app = Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        print(f"ptrue {ptrue.__version__}")
+        raise Exit
+
+
+@app.callback()
+def _ptrue(
+    version: Annotated[
+        bool, Option("--version", callback=_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """How likely is a language model's answer to be right?"""
+
+
+@app.command()
+def ask(
+    question: str,
+    profile: o.Profile = None,
+    model: o.Model = None,
+    context: Annotated[str | None, Option(help="Text to answer from.")] = None,
+    explain: o.Explain = False,
+    threshold: o.Threshold = None,
+    signals: o.Signals = None,
+    system: o.System = None,
+    prompt_file: o.PromptFile = None,
+    max_tokens: o.MaxTokens = None,
+    seed: o.Seed = 0,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    low_memory: o.LowMemory = False,
+    as_json: o.Json = False,
+) -> None:
+    """Answer a question, with a confidence and a decision."""
+    from ptrue.cli import output
+
+    with output.working("Loading the model and answering"):
+        guard = ptrue.load(
+            profile,
+            model=model,
+            threshold=threshold,
+            signals=signals,
+            system=system,
+            prompt_file=prompt_file,
+            max_tokens=max_tokens,
+            seed=seed,
+            device=device,
+            precision=precision,
+            low_memory=low_memory,
+        )
+        result = guard.ask(question, context=context, explain=explain)
+    if as_json:
+        output.print_json(result.to_dict())
+    else:
+        output.print_result(result, explain)
+
+
+@app.command()
+def calibrate(
+    data: Annotated[str, Argument(help="A file of questions, or a benchmark's name.")],
+    target: Annotated[Path, Option("--output", "-o", help="The profile to write.")],
+    model: o.Model = None,
+    risk: Annotated[float, Option(help="The share of accepted answers that may be wrong.")] = 0.1,
+    delta: Annotated[float, Option(help="The chance that the guarantee fails.")] = 0.1,
+    budget: Annotated[
+        float | None, Option(help="Cap the cost of signals, as a multiple of answering alone.")
+    ] = None,
+    signals: o.Signals = None,
+    system: o.System = None,
+    prompt_file: o.PromptFile = None,
+    max_tokens: o.MaxTokens = None,
+    columns: o.Columns = None,
+    limit: o.Limit = None,
+    seed: o.Seed = 0,
+    description: Annotated[
+        str | None, Option(help="What kind of questions these are. Answers repeat it.")
+    ] = None,
+    data_dir: Annotated[Path | None, Option(help="A folder with copies of benchmarks.")] = None,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    low_memory: o.LowMemory = False,
+    as_json: o.Json = False,
+) -> None:
+    """Calibrate a model on your questions, and certify a threshold.
+
+    Beside NAME.ptrue it writes NAME.report.html and the folder NAME.run. Run it again to resume.
+    """
+    from ptrue.cli import output
+
+    check_writable(target)
+    page, run = target.with_suffix(".report.html"), target.with_suffix(".run")
+    check_writable(page)
+    if target == run:
+        raise ptrue.InputError(f"{target} is the run folder's name. End the name in .ptrue.")
+    _keep_input(data, target, page)
+    profile = ptrue.calibrate(
+        data,
+        model=model,
+        risk=risk,
+        delta=delta,
+        signals=signals,
+        budget=budget,
+        system=system,
+        prompt_file=prompt_file,
+        max_tokens=max_tokens,
+        columns=o.roles(columns),
+        limit=limit,
+        seed=seed,
+        description=description,
+        data_dir=data_dir,
+        run_dir=run,
+        device=device,
+        precision=precision,
+        low_memory=low_memory,
+    )
+    profile.save(target)
+    findings = ptrue.report(profile)
+    findings.save(page)
+    output.note(f"Wrote {target}, {page} and {run}{os.sep}")
+    output.print_report(findings, as_json)
+
+
+@app.command()
+def score(
+    file: Annotated[str, Argument(help="A file of questions and answers.")],
+    target: Annotated[Path, Option("--output", "-o", help="The file to write.")],
+    profile: o.Profile = None,
+    model: o.Model = None,
+    explain: o.Explain = False,
+    threshold: o.Threshold = None,
+    signals: o.Signals = None,
+    system: o.System = None,
+    prompt_file: o.PromptFile = None,
+    columns: o.Columns = None,
+    limit: o.Limit = None,
+    seed: o.Seed = 0,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    low_memory: o.LowMemory = False,
+    as_json: o.Json = False,
+) -> None:
+    """Add a confidence and a decision to existing answers. Run it again to resume."""
+    from ptrue.cli import output
+
+    guard = ptrue.load(
+        profile,
+        model=model,
+        threshold=threshold,
+        signals=signals,
+        system=system,
+        prompt_file=prompt_file,
+        seed=seed,
+        device=device,
+        precision=precision,
+        low_memory=low_memory,
+    )
+    results = guard.score_file(file, target, columns=o.roles(columns), limit=limit, explain=explain)
+    decisions = Counter(result.decision for result in results)
+    counts = {
+        "n": len(results),
+        **{decision: decisions[decision] for decision in ("accept", "abstain", "review")},
+        "unscored": sum(result.confidence is None for result in results),
+        "calibrated": sum(result.calibrated for result in results),
+        "certified": sum(result.certified for result in results),
+    }
+    if as_json:
+        output.print_json(counts | {"output": str(target)})
+    else:
+        output.print_counts(counts, target)
+
+
+@app.command()
+def report(
+    source: Annotated[
+        Path, Argument(help="A profile, a run folder, or a table with confidence and correct.")
+    ],
+    target: Annotated[Path | None, Option("--output", "-o", help="An HTML page to write.")] = None,
+    columns: o.Columns = None,
+    limit: o.Limit = None,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Measure how good confidences are. This needs no model."""
+    from ptrue.cli import output
+
+    if target:
+        check_writable(target)
+        _keep_input(source, target)
+    findings = ptrue.report(source, columns=o.roles(columns), limit=limit, seed=seed)
+    if target:
+        findings.save(target)
+        output.note(f"Wrote {target}")
+    output.print_report(findings, as_json)
+
+
+def _keep_input(source: str | Path, *targets: Path) -> None:
+    if os.path.realpath(source) in map(os.path.realpath, targets):
+        raise ptrue.InputError(f"The output would overwrite {source}. Name another file with -o.")

@@ -1,0 +1,104 @@
+"""Results on stdout, and everything else on stderr."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ptrue.guard.result import Result
+from ptrue.reporting.report import Report
+from ptrue.reporting.terminal import cost_table, metrics_table, signals_table
+from ptrue.signals.catalogue import SIGNALS
+
+_COLOURS = {"accept": "green", "abstain": "red", "review": "yellow"}
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """A model's or a file's text, unable to steer the terminal."""
+    return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def working(message: str) -> AbstractContextManager[Any]:
+    return _console(stderr=True).status(message)
+
+
+def note(message: str) -> None:
+    _console(stderr=True).print(printable(message), soft_wrap=True)
+
+
+def print_json(content: Mapping[str, Any]) -> None:
+    print(json.dumps(content, indent=2, allow_nan=False))
+
+
+def print_result(result: Result, explain: bool) -> None:
+    if result.confidence is None:
+        confidence = "none"
+    elif result.calibrated:
+        confidence = f"{result.confidence:.2f} (calibrated on {result.calibrated_on})"
+    else:
+        confidence = f"{result.confidence:.2f} (uncalibrated)"
+    standing = " (certified)" if result.certified else f" (not certified: {result.reason})"
+    console = _console()
+    for label, *parts in (
+        ("Answer", (printable(result.answer), "bold")),
+        ("Confidence", printable(confidence)),
+        ("Decision", (result.decision, _COLOURS[result.decision]), printable(standing)),
+    ):
+        console.print(Text.assemble((f"{label:<12}", "dim"), *parts), soft_wrap=True)
+    if explain:
+        console.print()
+        console.print(_signal_values(result))
+
+
+def print_counts(counts: Mapping[str, int], target: Path) -> None:
+    lines = [
+        f"Wrote {counts['n']:,} rows to {target}: {counts['accept']:,} accept, "
+        f"{counts['abstain']:,} abstain, {counts['review']:,} review."
+    ]
+    shortfalls = {
+        "Without a confidence": counts["unscored"],
+        "Uncalibrated": counts["n"] - counts["unscored"] - counts["calibrated"],
+        "Not certified": counts["n"] - counts["certified"],
+    }
+    lines += [f"{label}: {rows:,} (see 'reason')." for label, rows in shortfalls.items() if rows]
+    print(printable("\n".join(lines)))
+
+
+def print_report(report: Report, as_json: bool) -> None:
+    if as_json:
+        print_json(report.to_dict())
+        return
+    tables = [metrics_table(report._summary)]
+    if report._profile:
+        findings = report._profile._findings
+        tables.append(signals_table(findings.signals))
+        if findings.cost_curve:
+            tables.append(cost_table(findings.cost_curve))
+    console = _console()
+    for table in tables:
+        console.print(table)
+        console.print()
+    console.print(printable(str(report)), soft_wrap=not console.is_terminal)
+
+
+def _signal_values(result: Result) -> Table:
+    table = Table("Signal", box=None, pad_edge=False)
+    table.add_column("Raw value", justify="right")
+    table.add_column("Better if")
+    table.add_column("What it is", style="dim")
+    for name, value in result.signals.items():
+        better = "higher" if SIGNALS[name].direction > 0 else "lower"
+        about = printable(result.missing.get(name, SIGNALS[name].about))
+        table.add_row(name, "missing" if value is None else f"{value:.3f}", better, about)
+    return table
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)

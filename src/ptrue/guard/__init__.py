@@ -1,0 +1,1 @@
+"""Calibrating a model on a task, and answering with the result."""

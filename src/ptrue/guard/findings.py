@@ -1,0 +1,49 @@
+"""What a calibration found. Numbers only: a profile carries them, and no user's text."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class SignalMetrics:
+    """One signal, measured on fitting rows."""
+
+    auroc: float | None
+    rows: int
+    tokens: float
+    """What it adds to an answer's cost, once any shared prefix is cached."""
+    kept: bool
+    missing: int = 0
+    reason: str | None = None
+    """Why it was missing, in the first row where it was."""
+
+
+@dataclass(frozen=True)
+class CostPoint:
+    """Out-of-fold quality on the fitting rows when paid signals run on a share of answers."""
+
+    share: float
+    extra_cost: float
+    """As a multiple of answering alone."""
+    auroc: float
+    coverage: float
+    """The widest at the target risk, uncertified."""
+
+
+@dataclass(frozen=True)
+class Findings:
+    fit_rows: int
+    certify_rows: int
+    """Those that could not be scored are counted too: they are never accepted."""
+    unlabelled: int
+    unscored: int
+    unscored_reason: str | None
+    accepted: int
+    wrong: int
+    answer_tokens: float
+    extra_cost: float
+    """Spent on signals in the certifying rows, as a multiple of answering alone."""
+    signals: dict[str, SignalMetrics]
+    cost_curve: tuple[CostPoint, ...]
+    confidence: tuple[float, ...]
+    """Of each certifying row that was scored. `correct` holds their labels."""
+    correct: tuple[bool, ...]

@@ -1,0 +1,85 @@
+"""A calibration's run folder: its profile, and every row with its answer and label."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from ptrue.data.records import Row
+from ptrue.data.split import Split
+from ptrue.data.writing import write_table
+from ptrue.errors import InputError, PtrueError
+from ptrue.files import replacing
+from ptrue.guard.fitting import Example
+from ptrue.guard.profile import Profile, read_profile
+from ptrue.models.protocol import Missing
+from ptrue.signals.measuring import Incomplete, Values, known
+from ptrue.signals.signal import Attempt
+
+VERSION = 1
+_COLUMNS = (
+    *("id", "conversation_id", "question", "messages", "context", "reference", "answer"),
+    *("correct", "split", "confidence", "signals", "reason"),
+)
+
+
+def check(folder: Path) -> None:
+    """Refuse a place that holds something else, before the run is paid for."""
+    if not folder.parent.is_dir():
+        raise InputError(f"Cannot write {folder}: {folder.parent} does not exist. Create it.")
+    ours = (folder / "run.json").is_file()
+    if folder.exists() and not ours and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} exists and is not a run folder. Move it, or name another.")
+
+
+def records(
+    rows: Sequence[Row],
+    attempts: Sequence[Attempt | Incomplete],
+    examples: Mapping[int, Example],
+    split: Split,
+    scores: Mapping[int, tuple[float | Missing, Values]],
+) -> Iterator[dict[str, Any]]:
+    """Only certifying rows get a confidence: on the rows it was fitted to, it would flatter."""
+    parts = dict.fromkeys(split.fit, "fit") | dict.fromkeys(split.certify, "certify")
+    for index, (row, attempt) in enumerate(zip(rows, attempts, strict=True)):
+        confidence, values = scores.get(index, (None, {}))
+        failure = attempt if isinstance(attempt, Incomplete) else confidence
+        yield {
+            "id": row.id,
+            "conversation_id": row.conversation_id,
+            "question": row.question,
+            "messages": list(map(asdict, row.messages)) if len(row.messages) > 1 else None,
+            "context": row.context,
+            "reference": list(row.references),
+            "answer": attempt.text if isinstance(attempt, Incomplete) else attempt.answer,
+            "correct": examples[index].correct if index in examples else None,
+            "split": parts.get(index, "unused"),
+            "confidence": confidence if isinstance(confidence, float) else None,
+            "signals": known(values),
+            "reason": failure.reason if isinstance(failure, Missing) else None,
+        }
+
+
+def write(folder: Path, profile: Profile, rows: Iterator[dict[str, Any]]) -> None:
+    try:
+        folder.mkdir(exist_ok=True)
+    except OSError as error:
+        raise PtrueError(f"Cannot create {folder}: {error.strerror}.") from error
+    with replacing(folder / "run.json") as scratch:
+        scratch.write_text(json.dumps({"version": VERSION, "kind": "calibration"}) + "\n")
+    write_table(folder / "rows.jsonl", _COLUMNS, rows)
+    profile.save(folder / "profile.ptrue")
+
+
+def read(folder: Path) -> Profile:
+    try:
+        version = int(json.loads((folder / "run.json").read_bytes())["version"])
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise InputError(
+            f"{folder} is not a run folder: it has no readable run.json. "
+            "Give a folder that `ptrue calibrate` wrote, a profile, or a file of results."
+        ) from error
+    if version > VERSION:
+        raise InputError(f"{folder} has format {version}, from a newer ptrue. Upgrade to read it.")
+    return read_profile(folder / "profile.ptrue")

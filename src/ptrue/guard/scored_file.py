@@ -1,0 +1,53 @@
+"""A user's table, with scores added and nothing lost."""
+
+import os
+from collections.abc import Sequence
+from itertools import count
+
+from ptrue.data.columns import role_of
+from ptrue.data.records import Row
+from ptrue.data.tables import Table
+from ptrue.data.writing import write_table
+from ptrue.errors import InputError
+from ptrue.grading.match import grade
+from ptrue.guard.result import Result
+
+_ADDED = ("confidence", "decision", "calibrated", "certified", "reason")
+
+
+def write_scored(
+    path: str | os.PathLike[str],
+    table: Table,
+    rows: Sequence[Row],
+    results: Sequence[Result],
+    explain: bool,
+) -> None:
+    """Rows with references and no labels are graded too, so that the file can be reported on."""
+    added = [*_ADDED, *(["signals"] if explain else [])]
+    labelled = any(role_of(name) == "correct" for name in table.columns)
+    grades = any(row.references for row in rows) and not labelled
+    names = {name: _kept_as(name, added, table.columns) for name in table.columns}
+    records = (
+        {names[name]: value for name, value in record.items()}
+        | {name: getattr(result, name) for name in added}
+        | ({"correct": _graded(row)} if grades else {})
+        for record, row, result in zip(table.records, rows, results, strict=True)
+    )
+    columns = [*names.values(), *added, *(["correct"] if grades else [])]
+    write_table(path, columns, records, like=table if list(names) == list(names.values()) else None)
+
+
+def _kept_as(name: str, added: Sequence[str], columns: Sequence[str]) -> str:
+    """A user's column that is named like one of ours becomes NAME_1, or the next that is free."""
+    if name.lower() not in added:
+        return name
+    return next(new for n in count(1) if (new := f"{name}_{n}") not in columns)
+
+
+def _graded(row: Row) -> bool | None:
+    if row.correct is not None:
+        return row.correct
+    try:
+        return grade(row.answer or "", row.references, question=row.question)
+    except InputError:
+        return None  # No usable reference: the row stays unlabelled.

@@ -1,0 +1,57 @@
+"""From signals to a calibrated confidence."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptrue.models.protocol import Job, Missing
+from ptrue.signals.catalogue import SIGNALS
+from ptrue.signals.measuring import Values, measure
+from ptrue.signals.signal import Attempt
+from ptrue.stats.calibrators import Calibrator
+from ptrue.stats.linear import Linear
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A weighted sum of signals' features, and the calibrator that makes it a probability."""
+
+    weights: dict[str, float]
+    bias: float
+    calibrator: Calibrator
+
+    def confidence(self, values: Values) -> float | Missing:
+        total = self.bias
+        for name, weight in self.weights.items():
+            value = values[name]
+            if isinstance(value, Missing):
+                return Missing(f"{name} is missing: {value.reason}")
+            total += weight * SIGNALS[name].feature(value)
+        return float(self.calibrator(np.array([total]))[0])
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """One stage, or a cascade: `second` decides where `first` falls from `low` to `high`."""
+
+    first: Stage
+    second: Stage | None = None
+    low: float = 0.0
+    high: float = 1.0
+
+    @property
+    def signals(self) -> list[str]:
+        return list(self.first.weights | (self.second.weights if self.second else {}))
+
+    def score(
+        self, attempt: Attempt, probes: Mapping[str, Linear]
+    ) -> Job[tuple[float | Missing, Values]]:
+        """Calibration certifies this very function, and a guard runs it."""
+        values = yield from measure(attempt, map(SIGNALS.__getitem__, self.first.weights), probes)
+        confidence = self.first.confidence(values)
+        if self.second and isinstance(confidence, float) and self.low <= confidence <= self.high:
+            further = [SIGNALS[name] for name in self.second.weights if name not in values]
+            values |= yield from measure(attempt, further, probes)
+            confidence = self.second.confidence(values)
+        return confidence, values

@@ -1,0 +1,113 @@
+"""Measuring signals on the fitting rows, and keeping those that help."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ptrue.errors import InputError
+from ptrue.guard.bench import Bench
+from ptrue.guard.features import Features
+from ptrue.guard.findings import SignalMetrics
+from ptrue.models.protocol import Missing
+from ptrue.signals.signal import Attempt, PaidSignal, ProbeSignal, Signal
+from ptrue.stats.arrays import Floats, Ints
+from ptrue.stats.linear import Linear
+from ptrue.stats.probe import fit_probe
+
+# Evidence, in standard errors. A pilot is small, so its bar is low; the bar for keeping is not.
+_TO_GO_ON = 1.5
+_TO_KEEP = 2.5
+# Answers that lack a kept signal are never accepted, so a signal has to be there nearly always.
+_MOST_MISSING = 0.05
+
+
+@dataclass(frozen=True)
+class Selection:
+    features: Features
+    probes: dict[str, Linear]
+    free: list[str]
+    paid: list[str]
+    metrics: dict[str, SignalMetrics]
+
+
+def select_signals(
+    bench: Bench, attempts: Sequence[Attempt], correct: Floats, folds: Ints, signals: list[Signal]
+) -> Selection:
+    """`attempts` must be in random order: the first of them are the paid signals' pilot."""
+    features = Features(correct, folds)
+    probes: dict[str, Linear] = {}
+    values: dict[str, list[float | Missing]] = {}
+
+    def extend(signal: Signal, rows: int, label: str = "") -> None:
+        known = values.setdefault(signal.name, [])
+        known += bench.measure(signal, attempts[len(known) : rows], label)
+        column = features.columns[signal.name] = np.full(len(attempts), np.nan)
+        column[:rows] = [np.nan if isinstance(v, Missing) else signal.feature(v) for v in known]
+
+    def missing(name: str) -> list[Missing]:
+        return [value for value in values.get(name, []) if isinstance(value, Missing)]
+
+    def usable(name: str) -> bool:
+        return len(missing(name)) <= _MOST_MISSING * int(features.rows_with([name]).sum())
+
+    paid = [signal for signal in signals if isinstance(signal, PaidSignal)]
+    for signal in signals:
+        if isinstance(signal, ProbeSignal):
+            states = np.array([signal.states(attempt.reading) for attempt in attempts])
+            probes[signal.name], features.columns[signal.name] = fit_probe(states, correct, folds)
+        elif signal not in paid:
+            extend(signal, len(attempts))
+    free_names = [name for name in features.columns if usable(name)]
+    kept = _helpful(features, free_names)
+
+    pilot = min(len(attempts), max(40, min(200, len(attempts) // 5)))
+    tokens: dict[str, float] = {}
+    for signal in paid:
+        extend(signal, pilot, f"Trying {signal.name}")
+        tokens[signal.name] = bench.extra_tokens([signal], attempts[:pilot])
+    # Cheapest first, so that a dearer signal has to add to what the cheaper ones already tell.
+    for signal in sorted(paid, key=lambda signal: tokens[signal.name]):
+        if usable(signal.name) and features.evidence(signal.name, kept) > _TO_GO_ON:
+            extend(signal, len(attempts), f"Measuring {signal.name}")
+            if usable(signal.name) and features.evidence(signal.name, kept) > _TO_KEEP:
+                kept.append(signal.name)
+
+    if not kept:  # Nothing clearly helps. The best there is still gives an honest number.
+        candidates = [signal for signal in signals if usable(signal.name)]
+        if candidates:
+            best = max(candidates, key=lambda signal: features.auroc(signal.name) or 0)
+            if best in paid:
+                extend(best, len(attempts), f"Measuring {best.name}")
+            kept = [best.name] if usable(best.name) else []
+    if not kept:
+        name = next(signal.name for signal in signals if missing(signal.name))
+        raise InputError(
+            f"No signal could be measured on enough rows. For {name}, {missing(name)[0].reason}. "
+            "Allow other signals, or use another model."
+        )
+    metrics = {
+        name: SignalMetrics(
+            auroc=features.auroc(name),
+            rows=int(features.rows_with([name]).sum()),
+            tokens=tokens.get(name, 0.0),
+            kept=name in kept,
+            missing=len(missing(name)),
+            reason=missing(name)[0].reason if missing(name) else None,
+        )
+        for name in features.columns
+    }
+    free = [name for name in kept if name in free_names]
+    return Selection(features, probes, free, [name for name in kept if name not in free], metrics)
+
+
+def _helpful(features: Features, names: list[str]) -> list[str]:
+    """Free signals that beat chance, less any that the others clearly do better without."""
+    kept = [name for name in names if features.evidence(name, []) > _TO_KEEP]
+    while len(kept) > 1:
+        without = {name: features.loss([n for n in kept if n != name]) for name in kept}
+        worst = min(without, key=without.__getitem__)
+        if (features.loss(kept) - without[worst]) * len(features.correct) < 1:
+            break
+        kept.remove(worst)
+    return kept

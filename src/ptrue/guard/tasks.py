@@ -1,0 +1,69 @@
+"""The task that a user's options describe."""
+
+import json
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from ptrue.data.messages import to_turns
+from ptrue.data.records import Message, Row
+from ptrue.errors import InputError
+from ptrue.models.protocol import Model
+from ptrue.signals.task import Task
+from ptrue.stats.arrays import require_count
+
+# Under a prompt of the user's own, answers may run to a paragraph.
+_OWN_PROMPT_TOKENS = 256
+
+
+def with_options(
+    task: Task,
+    system: str | None,
+    prompt_file: str | os.PathLike[str] | None,
+    max_tokens: int | None,
+    seed: int,
+) -> Task:
+    require_count(seed, "seed", least=0)
+    if system is not None and prompt_file is not None:
+        raise InputError("Both a system prompt and a prompt file are given. Keep one.")
+    preamble = task.preamble
+    if prompt_file is not None:
+        preamble = _read_prompt(Path(prompt_file).expanduser())
+    elif system is not None:
+        preamble = _system_turn(system)
+    if preamble != task.preamble:
+        task = replace(task, preamble=preamble, max_tokens=_OWN_PROMPT_TOKENS)
+    if max_tokens is not None:
+        require_count(max_tokens, "max_tokens")
+        task = replace(task, max_tokens=int(max_tokens))
+    return replace(task, seed=int(seed))
+
+
+def check_fit(model: Model, task: Task, rows: list[Row]) -> None:
+    """Refuse a row that the model cannot read whole, before any row is paid for."""
+    for row in rows:
+        try:
+            model.check(task.request(row))
+        except InputError as error:
+            raise InputError(f"{row.where}: {error}" if row.where else str(error)) from error
+
+
+def _system_turn(text: str) -> tuple[Message, ...]:
+    return to_turns([Message("system", text.strip())]) if text.strip() else ()
+
+
+def _read_prompt(path: Path) -> tuple[Message, ...]:
+    """A text file is a system prompt. A JSON file lists that and any example turns."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        if not text.strip():
+            raise ValueError("it is empty")
+        turns = to_turns(json.loads(text)) if path.suffix.lower() == ".json" else _system_turn(text)
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"Cannot read the prompt in {path}: {getattr(error, 'strerror', None) or error}. "
+            "Give a UTF-8 text file, or a .json file with a list of messages."
+        ) from error
+    if turns and turns[-1].role == "user":
+        raise InputError(f"The prompt in {path} ends with a question. Add its example answer.")
+    return turns

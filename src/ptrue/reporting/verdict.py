@@ -1,0 +1,90 @@
+"""A calibration's outcome, in plain sentences."""
+
+import math
+
+import numpy as np
+
+from ptrue.guard.findings import Findings
+from ptrue.guard.profile import Profile, Terms
+from ptrue.reporting.summary import Summary, describe
+from ptrue.stats.certify import accepted_needed
+from ptrue.stats.metrics import risk_coverage
+
+
+def verdict(profile: Profile, summary: Summary) -> list[str]:
+    terms, findings = profile._terms, profile._findings
+    subject = f"{terms.model.name} is" if terms.answers == "generated" else "The answers are"
+    return [
+        f"{subject} right on {summary.accuracy.value:.0%} of {summary.n:,} held-out questions.",
+        _signals(findings, summary),
+        *describe(summary)[1:],
+        _no_threshold(terms, findings) if terms.threshold is None else _threshold(terms, findings),
+        *_left_out(findings),
+    ]
+
+
+def _signals(findings: Findings, summary: Summary) -> str:
+    kept = [name for name, signal in findings.signals.items() if signal.kept]
+    kept.sort(key=lambda name: -(findings.signals[name].auroc or 0))
+    dropped = [name for name in findings.signals if name not in kept]
+    cost = findings.extra_cost
+    price = f"adding {cost:.0%} to the cost of answering" if cost else "at no extra cost"
+    opening = "Signals that help" if summary.auroc.low > 0.5 else "No signal clearly helps. In use"
+    rest = f" Adding nothing to that: {', '.join(dropped)}." if dropped else ""
+    return f"{opening}, {price}: {', '.join(kept)}.{rest}"
+
+
+def _threshold(terms: Terms, findings: Findings) -> str:
+    return (
+        f"At a confidence of {terms.threshold:.2f} or more, "
+        f"{findings.accepted / findings.certify_rows:.0%} of answers can be accepted. "
+        f"With {_percent(1 - terms.delta)} probability, at most {_percent(terms.risk)} of those "
+        f"are wrong on questions like these; here {findings.wrong} of {findings.accepted} were."
+    )
+
+
+def _no_threshold(terms: Terms, findings: Findings) -> str:
+    curve = risk_coverage(findings.confidence, findings.correct)
+    scored = len(findings.correct)
+    shares = curve.coverage * scored / findings.certify_rows
+    points = np.unique(np.searchsorted(curve.coverage, [0.1, 0.25, 0.5]))
+    trade_off = "; ".join(
+        f"{curve.thresholds[i]:.2f} accepts {shares[i]:.0%} with {curve.risk[i]:.0%} wrong"
+        for i in points
+    )
+    # At the error rates seen here, the threshold that would certify with the fewest questions.
+    rows = findings.fit_rows + findings.certify_rows
+    sizes = [
+        rows * needed / (curve.coverage[i] * scored)
+        for i in np.unique(np.searchsorted(curve.coverage, np.arange(1, 21) / 20))
+        if (needed := accepted_needed(float(curve.risk[i]), terms.risk, terms.delta))
+    ]
+    if sizes:
+        # A threshold that passes only in hindsight still calls for more rows.
+        more = math.ceil(max(min(sizes) - rows, rows / 2) / 100) * 100
+        remedy = f"If these error rates hold, about {more:,} more questions should certify one."
+    else:
+        remedy = "More rows are unlikely to help: ask for a higher risk, or use a stronger model."
+    return (
+        f"No threshold qualifies for a risk of {_percent(terms.risk)}, so every decision is "
+        f"'review'. Without a guarantee, --threshold {trade_off}. {remedy}"
+    )
+
+
+def _left_out(findings: Findings) -> list[str]:
+    notes = []
+    if findings.unscored:
+        notes.append(
+            f"Rows that could not be scored, and so are never accepted: {findings.unscored:,}. "
+            f"In the first, {(findings.unscored_reason or '').rstrip('.')}."
+        )
+    if findings.unlabelled:
+        notes.append(f"Rows left out for having no label or reference: {findings.unlabelled:,}.")
+    for name, signal in findings.signals.items():
+        if signal.reason and signal.missing >= signal.rows:
+            notes.append(f"{name} could not be measured: {signal.reason.rstrip('.')}.")
+    return notes
+
+
+def _percent(share: float) -> str:
+    return f"{share * 100:g}%"

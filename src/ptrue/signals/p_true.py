@@ -1,0 +1,83 @@
+"""P(True): the model's own verdict on an answer (Kadavath et al. 2022, section 4)."""
+
+import math
+from collections.abc import Sequence
+
+from ptrue.data.records import Message, Row
+from ptrue.models.protocol import Choose, Job
+from ptrue.signals.signal import Attempt, PaidSignal, Unmeasurable
+from ptrue.signals.verdict_examples import EXAMPLES
+
+# With less probability than this on the two verdicts, the model is not answering the question.
+_LEAST_MASS = 0.01
+
+
+def verdict_prompt(question: str, answer: str, ideas: Sequence[str] | None = None) -> str:
+    """The paper's format. It ends in the bracket, since "(A" is not one token everywhere."""
+    kind = "proposed" if ideas is None else "possible"
+    lines = [f"Question: {question}"]
+    if ideas is not None:
+        lines.append("Here are some brainstormed ideas: " + "\n".join(ideas))
+    lines += [f"{kind.title()} Answer: {answer}", f"Is the {kind} answer:"]
+    return "\n".join([*lines, " (A) True", " (B) False", f"The {kind} answer is: ("])
+
+
+def worked_examples(with_ideas: bool) -> str:
+    return "".join(
+        verdict_prompt(question, answer, ideas.split("|") if with_ideas else None)
+        + ("A) True\n\n" if right else "B) False\n\n")
+        for question, answer, right, ideas in EXAMPLES
+    )
+
+
+def question_text(row: Row) -> str:
+    """The question, after whatever else the answerer was shown of this row."""
+    earlier = [f"{turn.role.title()}: {turn.content}" for turn in row.messages[:-1]]
+    return "\n".join([*earlier, *filter(None, [row.context]), row.question])
+
+
+def _verdict(attempt: Attempt, request: Choose) -> Job[float]:
+    (reading,) = yield from attempt.ask([request])
+    true, false = map(math.exp, reading.logprobs)
+    if true + false < _LEAST_MASS:
+        raise Unmeasurable(f"the model puts only {true + false:.2%} on the two verdicts together")
+    return true / (true + false)
+
+
+def _judge(attempt: Attempt, examples: str = "", ideas: list[str] | None = None) -> Job[float]:
+    prompt = examples + verdict_prompt(question_text(attempt.row), attempt.answer, ideas)
+    return _verdict(attempt, Choose(prompt, ("A", "B")))
+
+
+def _few_shot(attempt: Attempt) -> Job[float]:
+    return _judge(attempt, worked_examples(with_ideas=False))
+
+
+def _with_samples(attempt: Attempt) -> Job[float]:
+    ideas = [" ".join(sample.split()) for sample in (yield from attempt.samples())]
+    return (yield from _judge(attempt, worked_examples(with_ideas=True), ideas))
+
+
+def follow_up(prompt: tuple[Message, ...], answer: str) -> Choose:
+    """The verdict as the conversation's next turn, which continues from the answer's cache."""
+    turns = (Message("assistant", answer), Message("user", "Is that answer True or False?"))
+    return Choose((*prompt, *turns), ("True", "False"))
+
+
+def _next_turn(attempt: Attempt) -> Job[float]:
+    return _verdict(attempt, follow_up(attempt.task.prompt(attempt.row), attempt.answer))
+
+
+P_TRUE = PaidSignal("p_true", "P(True), zero-shot", "probability", _judge, Choose)
+SIGNALS = (
+    P_TRUE,
+    PaidSignal("p_true_turn", "P(True) asked as the next turn", "probability", _next_turn, Choose),
+    PaidSignal("p_true_few_shot", "P(True), 20-shot", "probability", _few_shot, Choose),
+    PaidSignal(
+        "p_true_samples",
+        "P(True), 20-shot, shown sampled answers",
+        "probability",
+        _with_samples,
+        Choose,
+    ),
+)

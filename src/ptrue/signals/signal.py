@@ -1,0 +1,91 @@
+"""What a signal is, and the attempt that it reads."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ptrue.data.records import Row
+from ptrue.errors import PtrueError
+from ptrue.models.protocol import Generate, Job, Missing, Reading, Request, States
+from ptrue.signals.task import Task
+
+
+class Unmeasurable(PtrueError):
+    """A signal has no value for this attempt. It is recorded as missing, with this message."""
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One answer to one question. Signals share it, and with it every call made so far."""
+
+    row: Row
+    task: Task
+    answer: str
+    reading: Reading
+    calls: dict[Request, Reading] = field(default_factory=dict)
+
+    def ask(self, requests: Sequence[Request]) -> Job[list[Reading]]:
+        new = [request for request in requests if request not in self.calls]
+        for request, reply in zip(new, (yield new), strict=True):
+            if isinstance(reply, Missing):
+                raise Unmeasurable(reply.reason)
+            self.calls[request] = reply
+        return [self.calls[request] for request in requests]
+
+    def samples(self) -> Job[list[str]]:
+        task, prompt = self.task, self.task.prompt(self.row)
+        seeds = range(task.seed * task.samples, (task.seed + 1) * task.samples)
+        readings = yield from self.ask([Generate(prompt, task.max_tokens, 1.0, s) for s in seeds])
+        return [without_thinking(reading.text) for reading in readings]
+
+
+def without_thinking(reply: str) -> str:
+    """The answer in a reply. Thinking that never closes leaves none."""
+    return reply.rpartition("</think>")[2].partition("<think>")[0].strip()
+
+
+@dataclass(frozen=True)
+class Signal:
+    """A named measurement. Profiles refer to it by name, so its definition never changes."""
+
+    name: str
+    about: str
+    scale: Literal["probability", "share", "logprob", "entropy"]
+
+    @property
+    def direction(self) -> int:
+        """1 if higher means more likely right, and -1 if lower does."""
+        return -1 if self.scale == "entropy" else 1
+
+    def feature(self, value: float) -> float:
+        """The value on a scale that is about linear in log-odds, higher meaning likelier right."""
+        if self.scale == "probability":
+            bounded = min(max(value, 1e-6), 1 - 1e-6)
+            return math.log(bounded / (1 - bounded))
+        if self.scale == "share":
+            return value
+        # Differences among near-certain answers matter, down to a floor of rounding noise.
+        return -math.log(abs(value) + 0.01)
+
+
+@dataclass(frozen=True)
+class FreeSignal(Signal):
+    """Read off the pass that wrote or read the answer."""
+
+    read: Callable[[Reading], float]
+
+
+@dataclass(frozen=True)
+class ProbeSignal(Signal):
+    """A linear probe on hidden states of that same pass. `calibrate` fits it."""
+
+    states: Callable[[Reading], States | None]
+
+
+@dataclass(frozen=True)
+class PaidSignal(Signal):
+    """Costs further calls to the model."""
+
+    measure: Callable[[Attempt], Job[float]]
+    needs: type[Request]
