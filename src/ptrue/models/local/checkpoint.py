@@ -30,7 +30,7 @@ _SETTINGS = (
 @dataclass(frozen=True)
 class Checkpoint:
     identity: Identity
-    weight_bytes: int
+    weights: tuple[Path, ...]
 
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
@@ -68,7 +68,7 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     fingerprint = hashlib.sha256("".join(map(_sha256, files)).encode()).hexdigest()
     return Checkpoint(
         Identity(str(folder.resolve()) if local else name, fingerprint, revision),
-        sum(path.stat().st_size for path in found),
+        tuple(found),
     )
 
 

@@ -1,5 +1,7 @@
 """Device, precision and batch size, chosen for the machine at hand."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,7 +30,7 @@ class Limits:
         return Limits(max(1, self.step_tokens // 2), max(1, self.cache_tokens // 2))
 
 
-LOW_MEMORY = Limits(step_tokens=128, cache_tokens=768)
+_LOW_MEMORY_TOKENS = 768
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -85,7 +87,7 @@ def choose_limits(network: Any, low_memory: bool) -> Limits:
     step = 256 if network.device.type == "cpu" else 4096
     cache = max(1, min(16 * step, free_memory(network.device) // 3 // token_bytes))
     if low_memory:
-        cache = min(cache, LOW_MEMORY.cache_tokens)
+        cache = min(cache, _LOW_MEMORY_TOKENS)
     return Limits(max(16, min(step, cache // 6)), cache)
 
 
@@ -97,5 +99,8 @@ def out_of_memory(error: BaseException) -> bool:
 
 
 def release_memory(device: torch.device) -> None:
+    """Hand freed memory back to the system."""
     if device.type != "cpu":
         getattr(torch, device.type).empty_cache()
+    elif platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

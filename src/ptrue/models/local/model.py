@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig, AutoTokenizer, GenerationConfig
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoTokenizer, GenerationConfig
 from transformers.utils import logging
 
 from ptrue.errors import InputError
@@ -48,15 +48,18 @@ class LocalModel:
     ) -> None:
         self.device = hardware.choose_device(device)
         self.precision = hardware.choose_precision(precision, self.device)
-        self.identity = find_checkpoint(name, revision).identity
+        self._checkpoint = find_checkpoint(name, revision)
+        self.identity = self._checkpoint.identity
         self._low_memory = low_memory
         self._runner: Runner | None = None
         self._refused: list[tuple[int, Reply]] = []
         name, revision = self.identity.name, self.identity.revision or "main"
         with self._loading():
-            config: Any = AutoConfig.from_pretrained(
+            self._config: Any = AutoConfig.from_pretrained(
                 name, revision=revision, trust_remote_code=False
-            ).get_text_config()
+            )
+            _require_causal(self._config)
+            config = self._config.get_text_config()
             tokenizer: Any = AutoTokenizer.from_pretrained(
                 name, revision=revision, trust_remote_code=False
             )
@@ -71,7 +74,9 @@ class LocalModel:
     def runner(self) -> Runner:
         if self._runner is None:
             with self._loading():
-                network = load_network(self.identity, self.device, hardware.DTYPES[self.precision])
+                network = load_network(
+                    self._checkpoint, self._config, self.device, hardware.DTYPES[self.precision]
+                )
             limits = hardware.choose_limits(network, self._low_memory)
             with torch.inference_mode():
                 self._runner = choose_runner(network, limits)
@@ -159,3 +164,11 @@ class LocalModel:
         finally:
             if had_bars:
                 logging.enable_progress_bar()
+
+
+def _require_causal(config: Any) -> None:
+    # transformers would also load an encoder such as BERT this way, and it would babble.
+    saved_as = (config.architectures or ["ForCausalLM"])[0]
+    writes = saved_as.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"))
+    if not writes or config.is_encoder_decoder or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+        raise ValueError(f"it is a {config.model_type} model, which does not continue text.")

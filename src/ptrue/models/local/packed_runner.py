@@ -18,15 +18,22 @@ _GROWTH = 8  # Slots set aside for the tokens that an open sequence has yet to w
 
 class PackedRunner:
     def __init__(self, network: Any, limits: Limits, windows: list[int | None]) -> None:
-        self.limits = limits
         self.tokens_computed = 0
         self.layers_seen: list[int] = []
-        self._network = network
+        self.network = network
         self._windows = windows
         self._device: torch.device = network.device
         self._waiting: deque[Sequence] = deque()
         self._paths: dict[Sequence, list[Node]] = {}
-        self._empty_cache()
+        self.resize(limits)
+
+    def resize(self, limits: Limits) -> None:
+        """Start afresh, with an empty cache. Open sequences keep their progress and queue again."""
+        self._waiting.extendleft(s for s in reversed(self._paths) if s.reply is None)
+        self._paths = {sequence: [] for sequence in self._paths if sequence.reply is not None}
+        self.limits = limits
+        self._cache = PrefixCache(limits.cache_tokens)
+        self._pool = Pool(limits.cache_tokens)
 
     def has_room(self) -> bool:
         return len(self._waiting) < self.limits.step_tokens // 8 + 1
@@ -36,7 +43,7 @@ class PackedRunner:
 
     def cancel(self) -> None:
         if self._paths:  # An interrupted step may have left slots claimed but not computed.
-            self._empty_cache()
+            self.resize(self.limits)
         self._paths.clear()
         self._waiting.clear()
 
@@ -90,7 +97,7 @@ class PackedRunner:
             end = len(span.slots)
             tokens += sequence.tokens[end - span.new : end]
             positions += range(end - span.new, end)
-        output = self._network.base_model(
+        output = self.network.base_model(
             input_ids=torch.tensor([tokens], device=self._device),
             position_ids=torch.tensor([positions], device=self._device),
             use_cache=False,
@@ -119,23 +126,15 @@ class PackedRunner:
                     sequence.read(logprobs[rows[slot]], entropies[rows[slot]], states[slot])
 
     def _logits(self, states: Tensor) -> Tensor:
-        logits: Tensor = self._network.get_output_embeddings()(states)
-        cap = getattr(self._network.config, "final_logit_softcapping", None)
+        logits: Tensor = self.network.get_output_embeddings()(states)
+        cap = getattr(self.network.config, "final_logit_softcapping", None)
         return (logits / cap).tanh() * cap if cap else logits
 
     def _shrink(self) -> None:
-        """Halve the batch and the cache. Open sequences keep their progress and queue again."""
         if self.limits.step_tokens == 1:
             raise PtrueError(
                 "Out of memory, even one token at a time. "
                 "Use a smaller model or shorter prompts, or free some memory."
             )
-        self.limits = self.limits.halved()
-        self._waiting.extendleft(s for s in reversed(self._paths) if s.reply is None)
-        self._paths = {sequence: [] for sequence in self._paths if sequence.reply is not None}
-        self._empty_cache()
+        self.resize(self.limits.halved())
         release_memory(self._device)
-
-    def _empty_cache(self) -> None:
-        self._cache = PrefixCache(self.limits.cache_tokens)
-        self._pool = Pool(self.limits.cache_tokens)

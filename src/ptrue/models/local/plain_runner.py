@@ -13,7 +13,7 @@ from ptrue.models.local.sequences import Sequence, distributions, probe_layers
 class PlainRunner:
     def __init__(self, network: Any) -> None:
         self.tokens_computed = 0
-        self._network = network
+        self.network = network
         self._waiting: deque[Sequence] = deque()
 
     def has_room(self) -> bool:
@@ -44,8 +44,8 @@ class PlainRunner:
         while sequence.reply is None:
             tokens = sequence.tokens[cached:]
             unread = len(sequence.tokens) - sequence.cursor
-            output = self._network(
-                input_ids=torch.tensor([tokens], device=self._network.device),
+            output = self.network(
+                input_ids=torch.tensor([tokens], device=self.network.device),
                 cache=cache,
                 use_cache=True,
                 output_hidden_states=True,

@@ -1,0 +1,41 @@
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/.ready
+DEFAULT_PROFILE := src/ptrue/guard/default.ptrue
+
+.PHONY: install demo test lint profile benchmark
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[dev]"
+	touch $@
+
+demo: $(READY)
+	$(BIN)/python examples/demo.py
+
+test: $(READY)
+	$(BIN)/pytest
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Remakes the shipped profile. TriviaQA comes from PTRUE_DATA_DIR.
+profile: $(READY)
+	mkdir -p build
+	$(BIN)/ptrue calibrate triviaqa --limit 1000 --risk 0.2 --precision float32 \
+		--description "short-answer English trivia questions from TriviaQA" -o build/default.ptrue
+	cp build/default.ptrue $(DEFAULT_PROFILE)
+
+# LM-Polygraph needs other versions of several packages, so it has an environment of its own.
+.venv-polygraph/.ready:
+	$(PYTHON) -m venv .venv-polygraph
+	.venv-polygraph/bin/python -m pip install --quiet $$(grep '^torch' constraints.txt) lm-polygraph==0.7.0
+	touch $@
+
+benchmark: $(READY) .venv-polygraph/.ready
+	$(BIN)/python -m benchmarks.speed

@@ -1,0 +1,64 @@
+"""A profile on the 1,000 TriviaQA questions after those it was calibrated on.
+
+Replies are stored as they come, so an interrupted run resumes.
+"""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import binomtest
+
+import ptrue
+from benchmarks.trivia import FIT_ROWS, graded, table, trivia
+from ptrue import metrics
+from ptrue.data.records import Row
+
+METRICS: tuple[Callable[..., float], ...] = (metrics.auroc, metrics.ece, metrics.brier)
+
+
+def line(name: str, numbers: Sequence[float | None], correct: Any) -> list[object]:
+    values = np.array(numbers, dtype=float)
+    known = ~np.isnan(values)
+    found = [metrics.interval(metric, values[known], correct[known]) for metric in METRICS]
+    cells = [f"{x.value:.3f} ({x.low:.3f} to {x.high:.3f})" for x in found]
+    return [name, known.sum(), f"{correct[known].mean():.1%}", *cells]
+
+
+def gate(name: str, rows: Sequence[Row], results: Sequence[ptrue.Result]) -> str:
+    accepted = np.array([result.decision == "accept" for result in results])
+    if not accepted.any():
+        return f"{name}: nothing is accepted."
+    wrong = int((~graded(rows, results))[accepted].sum())
+    low, high = binomtest(wrong, int(accepted.sum())).proportion_ci()
+    return (
+        f"{name}: {accepted.sum()} of {len(rows)} accepted, {wrong} of them wrong: "
+        f"{wrong / accepted.sum():.1%} ({low:.1%} to {high:.1%})."
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--profile", help="by default, the shipped one")
+    parser.add_argument("--rows", type=int, default=1000)
+    parser.add_argument("--precisions", nargs="+", default=["float32", "bfloat16"])
+    options = parser.parse_args()
+    rows = trivia(FIT_ROWS, options.rows)
+    lines, gates = [], []
+    for precision in options.precisions:
+        first = not lines
+        results = ptrue.load(options.profile, precision=precision).ask_many(
+            [row.question for row in rows], explain=first, progress=True, resume=True
+        )
+        correct = graded(rows, results)
+        lines.append(line(f"Profile, {precision}", [r.confidence for r in results], correct))
+        if first:
+            lines.append(line("Plain P(True)", [r.signals.get("p_true") for r in results], correct))
+        gates.append(gate(precision, rows, results))
+    table(["Confidence", "Scored", "Right", "AUROC", "ECE", "Brier"], lines)
+    print("", *gates, sep="\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""The machine's limit for float32 matrix multiplication, and what a token asks of it."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from transformers import AutoConfig, AutoModelForCausalLM
+
+from ptrue.models.local.weights import PackedLinear
+
+
+@torch.inference_mode()
+def matmul_limit(device: str) -> float:
+    """FLOP/s: the best that any kernel reaches, over several shapes and repeats."""
+    best = 0.0
+    for rows, width in ((240, 1024), (480, 2048), (2048, 2048)):
+        inputs, weight = (torch.randn(n, width, device=device) for n in (rows, width))
+        kernels: list[Callable[[torch.Tensor], Any]] = [partial(torch.matmul, other=weight)]
+        if device == "cpu" and "fbgemm" in torch.backends.quantized.supported_engines:
+            kernels.append(PackedLinear(weight, None, torch.float32))
+        for kernel in kernels * 5:
+            start, calls = time.perf_counter(), 0
+            while (seconds := time.perf_counter() - start) < 0.2:
+                float(kernel(inputs)[0, 0])  # Reading a value waits for the device.
+                calls += 1
+            best = max(best, 2 * rows * width * width * calls / seconds)
+    return best
+
+
+def flops_per_token(model: str) -> int:
+    """In the layers' matrices alone. Attention and the output layer earn no credit."""
+    with torch.device("meta"):
+        network: Any = AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(model))
+    layers = [m for m in network.base_model.modules() if isinstance(m, torch.nn.Linear)]
+    return 2 * sum(layer.weight.numel() for layer in layers)
+
+
+if __name__ == "__main__":
+    import sys
+
+    print(matmul_limit(sys.argv[2]), flops_per_token(sys.argv[1]))

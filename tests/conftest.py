@@ -1,0 +1,45 @@
+import sys
+
+import pytest
+from scripted import ScriptedModel
+
+from ptrue.cli import main
+
+
+@pytest.fixture(autouse=True)
+def private_store(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("store")
+    monkeypatch.setenv("PTRUE_CACHE_DIR", str(folder))
+    return folder
+
+
+@pytest.fixture
+def script(monkeypatch):
+    """Makes scripted models, which `calibrate` and `load` then open by name."""
+    models = {}
+
+    def make(name="scripted", **options):
+        models[name] = ScriptedModel(name, **options)
+        return models[name]
+
+    def open_model(name, precision=None, **_):
+        models[name].precision = precision or "float32"
+        return models[name]
+
+    for module in ("calibration", "loading"):
+        monkeypatch.setattr(f"ptrue.guard.{module}.open_model", open_model)
+    return make
+
+
+@pytest.fixture
+def run(monkeypatch, capsys, tmp_path):
+    """Runs the command line in a scratch folder, giving its status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def command(*arguments):
+        monkeypatch.setattr(sys, "argv", ["ptrue", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return (stop.value.code, *capsys.readouterr())
+
+    return command

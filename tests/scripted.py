@@ -1,0 +1,109 @@
+"""A model with known behaviour, for tests that need no weights.
+
+It answers "Question N?" with "item N" when it knows it. Every signal is a noisy view of whether
+the answer is right, and `skill` sets how clear each view is.
+"""
+
+import hashlib
+import re
+
+import numpy as np
+from scipy.special import expit
+
+from ptrue.errors import InputError
+from ptrue.models.protocol import (
+    Choose,
+    Generate,
+    Identity,
+    Inspect,
+    Likelihood,
+    Missing,
+    Reading,
+)
+
+
+def questions(n, start=0):
+    return [
+        {"question": f"Question {i}?", "reference": f"item {i}"} for i in range(start, start + n)
+    ]
+
+
+def noise(*key):
+    return np.random.default_rng(list(hashlib.sha256(repr(key).encode()).digest()))
+
+
+def text_of(prompt):
+    return prompt if isinstance(prompt, str) else " ".join(turn.content for turn in prompt)
+
+
+class ScriptedModel:
+    operations = frozenset((Generate, Likelihood, Choose, Inspect))
+
+    def __init__(self, name="scripted", accuracy=0.5, **skill):
+        self.identity = Identity(name, f"fingerprint of {name}")
+        self.precision = "float32"
+        self.accuracy = accuracy
+        self.skill = {"tokens": 2.0, "states": 1.5, "verdict": 0.0} | skill
+        self.served = []
+        self.override = lambda request: None
+        self._open = []
+
+    def answer(self, number):
+        return f"item {number}" if noise("knows", number).random() < self.accuracy else "something"
+
+    def check(self, request):
+        if len(text_of(request.prompt)) > 20_000:
+            raise InputError("The question is too long. Shorten it.")
+
+    def cost(self, calls):
+        return sum(5 if getattr(request, "temperature", 0) else 30 for request, _ in calls)
+
+    def has_room(self):
+        return len(self._open) < 8
+
+    def submit(self, ticket, request):
+        self._open.append((ticket, request))
+
+    def cancel(self):
+        self._open.clear()
+
+    def step(self):
+        batch, self._open = self._open[::-1], []  # Replies come back out of order.
+        replies = [(ticket, self.override(r) or self._reply(r)) for ticket, r in batch]
+        self.served += [request for _, request in batch]
+        return replies
+
+    def _reply(self, request):
+        text = text_of(request.prompt)
+        numbers = re.findall(r"Question (\d+)\?", text)
+        if not numbers:
+            return Missing("the script has no such question")
+        number = int(numbers[-1])
+        answer = request.text if isinstance(request, Likelihood) else self.answer(number)
+
+        def view(kind, right):
+            return self.skill[kind] * (right - 0.5) + noise(kind, number).normal()
+
+        def states(tag, right):
+            spread = noise(tag, number).normal(size=(4, 6))
+            return (view("states", right) + 0.3 * spread).astype(np.float16)
+
+        before = states("question", self.answer(number) != "something")
+        if isinstance(request, Inspect):
+            return Reading(prompt_states=before)
+        if isinstance(request, Choose):
+            p = expit(view("verdict", f"item {number}" in text))
+            return Reading(logprobs=(float(np.log(0.4 * p)), float(np.log(0.4 * (1 - p)))))
+        if getattr(request, "temperature", 0):
+            return Reading(text=f"guess {noise(number, request.seed).integers(10**6)}")
+        right = answer == f"item {number}"
+        surprise = float(np.exp(-view("tokens", right)))
+        return Reading(
+            text=answer,
+            tokens=(1, 2),
+            logprobs=(-surprise, -0.1, -0.01),
+            entropies=(2 * surprise, 0.3, 0.05),
+            greedy=answer == self.answer(number),
+            prompt_states=before,
+            reply_states=states("answer", right),
+        )
