@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from ptrue.models.local.weights import PackedLinear
+from ptrue.models.local.narrow_layers import PackedLinear, can_pack
 
 
 @torch.inference_mode()
@@ -18,7 +18,7 @@ def matmul_limit(device: str) -> float:
     for rows, width in ((240, 1024), (480, 2048), (2048, 2048)):
         inputs, weight = (torch.randn(n, width, device=device) for n in (rows, width))
         kernels: list[Callable[[torch.Tensor], Any]] = [partial(torch.matmul, other=weight)]
-        if device == "cpu" and "fbgemm" in torch.backends.quantized.supported_engines:
+        if can_pack(torch.device(device)):
             kernels.append(PackedLinear(weight, None, torch.float32))
         for kernel in kernels * 5:
             start, calls = time.perf_counter(), 0

@@ -50,8 +50,9 @@ def test_floats_keep_every_digit():
 def test_columns(tmp_path):
     text = "confidence,score,correct\n0.1,0.2,1\n"
     assert read(tmp_path, text, columns={"confidence": "score"}).confidence.tolist() == [0.2]
+    assert read(tmp_path, text).confidence.tolist() == [0.1]
     with pytest.raises(InputError, match="--column confidence=score"):
-        read(tmp_path, text)
+        read(tmp_path, "probability,score,correct\n0.1,0.2,1\n")
     with pytest.raises(InputError, match="no correct column"):
         read(tmp_path, "confidence\n0.1\n")
     with pytest.raises(InputError, match="no row has both"):

@@ -138,7 +138,7 @@ def test_a_prompt_file_reads_the_same_however_it_was_saved(model, tmp_path):
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"])
 def test_scoring_a_file_keeps_its_columns_and_can_be_reported_on(model, profile, tmp_path, suffix):
     rows = [
-        row | {"answer": model.answer(n), "ticket": "007", "Decision": "old"}
+        row | {"answer": model.answer(n), "ticket": "007", "score": 5, "Decision": "old"}
         for n, row in enumerate(questions(30, start=1000), 1000)
     ]
     rows[3]["answer"] = ""

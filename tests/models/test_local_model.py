@@ -9,7 +9,7 @@ from tiny import plain_network, plain_pass, save_tiny, serve
 
 from ptrue.data.records import Message
 from ptrue.errors import InputError, PtrueError
-from ptrue.models.local import hardware
+from ptrue.models.local import hardware, narrow_layers
 from ptrue.models.local.model import LocalModel
 from ptrue.models.protocol import Choose, Generate, Likelihood, Missing
 
@@ -71,6 +71,7 @@ def test_running_out_of_memory_halves_the_batch_and_carries_on(model, folder):
     requests = [Generate(chat(f"Question {q}"), 8, 1.0) for q in range(12)]
     expected = serve(LocalModel(folder, precision="float32"), requests)
     room, calls = 40, 0
+    model.runner.resize(hardware.Limits(step_tokens=256, cache_tokens=4096))
 
     def small_device(module, inputs):
         nonlocal calls
@@ -109,6 +110,22 @@ def test_the_batch_follows_free_memory(model, monkeypatch):
     monkeypatch.setattr(hardware, "free_memory", lambda device: 2**40)
     assert hardware.choose_limits(network, low_memory=True).cache_tokens == 768
     assert hardware.choose_limits(network, low_memory=False).cache_tokens >= 4096
+
+
+@pytest.mark.parametrize("packs", [True, False])
+@pytest.mark.parametrize("low_memory", [True, False])
+def test_every_layout_of_the_weights_gives_float32s_numbers(folder, monkeypatch, packs, low_memory):
+    monkeypatch.setattr(narrow_layers, "_PART_WEIGHTS", 700)
+    if not packs:
+        monkeypatch.setattr(narrow_layers, "can_pack", lambda device: False)
+    model = LocalModel(folder, precision="float32", low_memory=low_memory)
+    (reply,) = serve(model, [Choose("Say (", ("A", "B"))])
+    expected = plain_pass(plain_network(folder), model.encoder.prompt("Say ("))[0][-1]
+    assert reply.logprobs == pytest.approx(
+        expected[model.encoder.first_tokens("(", ("A", "B"))].tolist(), abs=1e-4
+    )
+    widened = any(parameter.ndim > 1 for parameter in model.runner.network.parameters())
+    assert widened == (not low_memory and not narrow_layers.can_pack(model.device))
 
 
 def test_bfloat16_stays_near_float32(model, folder):

@@ -39,7 +39,7 @@ Precision = Annotated[
     str | None, Option(help="float32 or bfloat16. By default the profile's, or else the fastest.")
 ]
 LowMemory = Annotated[
-    bool, Option("--low-memory", help="Keep a small cache, as happens anyway if memory is short.")
+    bool, Option("--low-memory", help="Use little memory, as happens anyway when it is short.")
 ]
 
 

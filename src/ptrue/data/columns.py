@@ -57,7 +57,9 @@ def find_columns(
         candidates = [name for name in free if role_of(name) == role]
         if role in chosen or not candidates:
             continue
-        if len(candidates) > 1 and role != "id":  # an id changes no result, so it never blocks
+        # An id changes no result, and `score` writes its confidence beside a user's own scores.
+        settled = role == "id" or (role == "confidence" and role in candidates)
+        if len(candidates) > 1 and not settled:
             raise InputError(
                 f"{' and '.join(map(repr, candidates))} could each be the {role} column. "
                 f"Pass {' or '.join(option(role, name) for name in candidates)}."

@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, AutoTokenizer, GenerationConfig
 from transformers.utils import logging
 
-from ptrue.errors import InputError
+from ptrue.errors import InputError, PtrueError
 from ptrue.models.local import hardware
 from ptrue.models.local.checkpoint import find_checkpoint
 from ptrue.models.local.encoding import Encoder
@@ -74,8 +74,9 @@ class LocalModel:
     def runner(self) -> Runner:
         if self._runner is None:
             with self._loading():
+                dtype = hardware.DTYPES[self.precision]
                 network = load_network(
-                    self._checkpoint, self._config, self.device, hardware.DTYPES[self.precision]
+                    self._checkpoint, self._config, self.device, dtype, self._low_memory
                 )
             limits = hardware.choose_limits(network, self._low_memory)
             with torch.inference_mode():
@@ -160,6 +161,13 @@ class LocalModel:
             raise InputError(
                 f"Cannot load {self.identity.name} as a causal language model: {cause} "
                 "Check that its files are whole and that transformers supports it."
+            ) from error
+        except (RuntimeError, MemoryError) as error:
+            if not hardware.out_of_memory(error):
+                raise
+            raise PtrueError(
+                f"{self.identity.name} does not fit in the memory of {self.device}. "
+                "Pass --low-memory or another --device, or use a smaller model."
             ) from error
         finally:
             if had_bars:

@@ -1,0 +1,98 @@
+"""The whole job on real models, and the manual's examples with it."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+
+import ptrue
+
+pytestmark = pytest.mark.real
+
+ROOT = Path(__file__).parents[1]
+STARTER = ROOT / "examples/starter.csv"
+SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(scope="module")
+def private_store(tmp_path_factory):
+    """One store for this module, so that each reply is paid for once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PTRUE_CACHE_DIR", str(tmp_path_factory.mktemp("store")))
+        yield
+
+
+@pytest.fixture(scope="module")
+def profile(private_store):
+    return ptrue.calibrate(STARTER, model=SMALLEST, risk=0.3, progress=False)
+
+
+def test_calibration_measures_every_signal_and_finds_some_that_help(profile):
+    figures = ptrue.report(profile).to_dict()
+    assert figures["auroc"] > 0.75
+    assert figures["observed_risk"] < 0.3
+    signals = figures["signal_metrics"]
+    assert len(signals) == 12
+    assert all(one["rows"] >= 35 and one["auroc"] is not None for one in signals.values())
+    assert 0 == signals["p_ik"]["tokens"] < signals["p_true_turn"]["tokens"] < 25
+    assert 30 < signals["p_true"]["tokens"] < signals["p_true_samples"]["tokens"] < 150
+
+
+def test_a_new_risk_does_not_even_load_the_weights(profile, monkeypatch):
+    monkeypatch.delattr("ptrue.models.local.model.load_network")
+    looser = ptrue.calibrate(STARTER, model=SMALLEST, risk=0.45, progress=False)
+    assert looser.threshold < profile.threshold
+
+
+def test_the_guard_accepts_what_the_model_knows_and_withholds_what_it_does_not(profile):
+    guard = ptrue.load(profile)
+    easy, obscure = "What is the capital of Italy?", "Who was the second Doge of Genoa?"
+    known, guessed = guard.ask_many([easy, obscure], explain=True)
+    assert (known.answer, known.decision, known.certified) == ("Rome", "accept", True)
+    assert guessed.decision == "abstain"
+    assert guard.p_ik(easy) > guard.p_ik(obscure)
+    right, wrong = guard.score(easy, "Rome"), guard.score(easy, "Jane Austen")
+    assert right.confidence == pytest.approx(known.confidence, abs=0.01)
+    assert (right.certified, wrong.certified, wrong.decision) == (True, False, "abstain")
+    with pytest.raises(ptrue.InputError, match="reads at most 8,192 tokens"):
+        guard.ask("Why? " * 9000)
+
+
+def test_a_base_model_answers_uncalibrated_and_is_refused_the_profile(profile):
+    result = ptrue.load(model="openai-community/gpt2").ask("What is the capital of France?")
+    assert (result.answer, result.calibrated) == ("Paris", False)
+    assert 0 < result.confidence < 1
+    with pytest.raises(ptrue.InputError, match="not openai-community/gpt2"):
+        ptrue.load(profile, model="openai-community/gpt2")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_examples_run(page, profile, run, monkeypatch):
+    """With the smallest model standing in for the default one."""
+    monkeypatch.setattr("ptrue.guard.calibration.DEFAULT_MODEL", SMALLEST)
+    monkeypatch.setattr("ptrue.guard.loading.SHIPPED_PROFILE", Path("support.ptrue"))
+    profile.save("support.ptrue")
+    shutil.copy(STARTER, "questions.csv")
+    Path("log.csv").write_text(
+        "question,answer,reference\nCapital of Italy?,Rome,Rome\nCapital of Peru?,Quito,Lima\n"
+    )
+    names = {}
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
+        if language == "python":
+            exec(code, names)
+        for line in re.findall(r"^ptrue (.*)", code, re.MULTILINE):
+            status, _, err = run(*shlex.split(line, comments=True))
+            assert status == 0, err
+
+
+@pytest.mark.skipif("PTRUE_DATA_DIR" not in os.environ, reason="needs TriviaQA and 3.4 GB of model")
+def test_the_default_model_is_calibrated_out_of_the_box(run):
+    answer = json.loads(run("ask", "Who wrote Middlemarch?", "--json")[1])
+    assert (answer["answer"], answer["decision"]) == ("George Eliot", "accept")
+    assert (answer["calibrated"], answer["certified"]) == (True, True)
+    assert "TriviaQA" in answer["calibrated_on"]
