@@ -79,14 +79,20 @@ class Race:
         timings = {
             "ptrue": (ours := self.run("ptrue", "p_true")),
             "transformers, loop": self.run("transformers", "p_true", count=few, batch_sizes=[1]),
-            "transformers, batched": self.run("transformers", "p_true", batch_sizes=[8, 16, 32]),
+            "transformers, batched": self.run("transformers", "p_true", batch_sizes=[4, 8, 16, 32]),
             "LM-Polygraph": self.run("polygraph", "p_true", batch_sizes=[4, 8, 16, 32]),
         }
         lines = [[name, *timing.beside(ours)] for name, timing in timings.items()]
         table(["Answer and zero-shot P(True)", *HEADER], lines)
-        turn = self.run("ptrue", "p_true_turn")
-        tokens = turn.tokens / self.count
-        print(f"\nWith p_true_turn: {turn.rate:.2f} questions/s, {tokens:.0f} tokens/question.")
+
+        best = [timings["transformers, batched"].batch_size]
+        timings = {
+            "ptrue": (ours := self.run("ptrue", "p_true_turn")),
+            "transformers, batched": self.run("transformers", "p_true_turn", batch_sizes=best),
+            "LM-Polygraph, as above": timings["LM-Polygraph"],
+        }
+        lines = [[name, *timing.beside(ours)] for name, timing in timings.items()]
+        table(["The same, with the verdict as the next turn", *HEADER], lines)
 
     def samples(self) -> None:
         few = min(self.count, 8)

@@ -84,8 +84,8 @@ def choose_limits(network: Any, low_memory: bool) -> Limits:
     token_bytes = network.dtype.itemsize * (
         2 * key_width * config.num_hidden_layers + 4 * config.hidden_size
     )
-    step = 256 if network.device.type == "cpu" else 4096
-    cache = max(1, min(16 * step, free_memory(network.device) // 3 // token_bytes))
+    step = 480 if network.device.type == "cpu" else 4096  # FBGEMM works in blocks of 120 rows.
+    cache = max(1, min(9 * step, free_memory(network.device) // 3 // token_bytes))
     if low_memory:
         cache = min(cache, _LOW_MEMORY_TOKENS)
     return Limits(max(16, min(step, cache // 6)), cache)
@@ -96,6 +96,14 @@ def out_of_memory(error: BaseException) -> bool:
     return isinstance(error, torch.OutOfMemoryError | MemoryError) or any(
         sign in str(error) for sign in ("out of memory", "can't allocate memory")
     )
+
+
+def reuse_freed_memory() -> None:
+    """Have glibc keep freed activations, where it would map and fault them in for every layer."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
+        ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
 
 
 def release_memory(device: torch.device) -> None:

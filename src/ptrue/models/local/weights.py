@@ -44,6 +44,8 @@ def load_network(
             network.set_input_embeddings(narrow_layers.WideningEmbedding(table.weight.data, dtype))
         for parameter in network.parameters():
             parameter.data = parameter.data.to(dtype)
+    if device.type == "cpu" and not short:
+        hardware.reuse_freed_memory()
     return network.to(device)
 
 
