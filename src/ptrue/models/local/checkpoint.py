@@ -14,7 +14,7 @@ from huggingface_hub.errors import (
     LocalEntryNotFoundError,
 )
 
-from ptrue.errors import InputError
+from ptrue.errors import InputError, PtrueError
 from ptrue.models.protocol import Identity
 
 # With the weights, the files that decide what a model says.
@@ -49,6 +49,11 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
             return None
         except (HfHubHTTPError, HFValidationError) as error:
             raise _unknown(name) from error
+        except Exception as error:  # The HTTP client's errors share no narrower base.
+            raise PtrueError(
+                f"Cannot download {file} of {name}: {error}. "
+                "Check the connection and the free disk space, then try again."
+            ) from error
 
     config = fetch("config.json")
     if config is None:
