@@ -36,7 +36,8 @@ def main() -> None:
     }
     rows, lines = trivia(FIT_ROWS, 1000), []
     paid = set(full.signals) - set(profiles["Free signals"].signals)
-    for name, profile in profiles.items():
+    # The dearest first: the others then find all their replies in the store.
+    for name, profile in reversed(profiles.items()):
         questions = [row.question for row in rows]
         results = ptrue.load(profile).ask_many(questions, progress=True, resume=True)
         correct = graded(rows, results)
@@ -57,7 +58,7 @@ def main() -> None:
             ]
         )
     header = ["Profile", "Answers paid for", "Extra cost", "AUROC", "Accepted", "Wrong among them"]
-    table([*header, f"Coverage at {options.risk:.0%} wrong"], lines)
+    table([*header, f"Coverage at {options.risk:.0%} wrong"], lines[::-1])
 
 
 if __name__ == "__main__":

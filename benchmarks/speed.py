@@ -75,11 +75,11 @@ class Race:
             return Timing(**json.loads(result.read_text()))
 
     def p_true(self) -> None:
-        few = min(self.count, 32)
+        few = min(self.count, 16)
         timings = {
             "ptrue": (ours := self.run("ptrue", "p_true")),
             "transformers, loop": self.run("transformers", "p_true", count=few, batch_sizes=[1]),
-            "transformers, batched": self.run("transformers", "p_true", batch_sizes=[4, 8, 16, 32]),
+            "transformers, batched": self.run("transformers", "p_true", batch_sizes=[8, 16, 32]),
             "LM-Polygraph": self.run("polygraph", "p_true", batch_sizes=[4, 8, 16, 32]),
         }
         lines = [[name, *timing.beside(ours)] for name, timing in timings.items()]
@@ -95,11 +95,11 @@ class Race:
         table(["The same, with the verdict as the next turn", *HEADER], lines)
 
     def samples(self) -> None:
-        few = min(self.count, 8)
+        few = min(self.count, 4)
         ours = self.run("ptrue", "p_true_samples")
         ideas = [record["ideas"] for record in self.run("ptrue", "ideas", count=few).records]
         peer = self.run(
-            "transformers", "p_true_samples", count=few, batch_sizes=[2, 4], ideas=ideas
+            "transformers", "p_true_samples", count=few, batch_sizes=[few], ideas=ideas
         )
         lines = [["ptrue", *ours.beside(ours)], ["transformers, batched", *peer.beside(ours)]]
         table(["Answer, five samples and 20-shot P(True)", *HEADER], lines)
@@ -132,14 +132,14 @@ class Race:
         )
 
     def scale(self) -> None:
-        small, large = (self.run("ptrue", "p_true", count=self.count * k) for k in (1, 10))
+        small, large = (self.run("ptrue", "answer", count=self.count * k) for k in (1, 10))
         print(
             f"\nTen times the questions take {large.seconds / small.seconds:.1f} times as long, "
             f"and peak memory changes by {large.peak_bytes / small.peak_bytes - 1:+.0%}."
         )
 
     def memory(self) -> None:
-        few = min(self.count, 48)
+        few = min(self.count, 32)
         timing = self.run("ptrue", "profile", model=DEFAULT_MODEL, count=few, low_memory=True)
         print(
             f"\n{DEFAULT_MODEL} in low-memory mode peaks at {timing.peak_bytes / 1e9:.2f} GB, "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
 
@@ -18,6 +19,8 @@ from ptrue.stats.probe import fit_probe
 # Evidence, in standard errors. A pilot is small, so its bar is low; the bar for keeping is not.
 _TO_GO_ON = 1.5
 _TO_KEEP = 2.5
+# However sure the gain, a paid signal has to take this much off the mean log loss.
+_WORTH = 0.01
 # Answers that lack a kept signal are never accepted, so a signal has to be there nearly always.
 _MOST_MISSING = 0.05
 
@@ -66,12 +69,21 @@ def select_signals(
     for signal in paid:
         extend(signal, pilot, f"Trying {signal.name}")
         tokens[signal.name] = bench.extra_tokens([signal], attempts[:pilot])
-    # Cheapest first, so that a dearer signal has to add to what the cheaper ones already tell.
-    for signal in sorted(paid, key=lambda signal: tokens[signal.name]):
-        if usable(signal.name) and features.evidence(signal.name, kept) > _TO_GO_ON:
-            extend(signal, len(attempts), f"Measuring {signal.name}")
-            if usable(signal.name) and features.evidence(signal.name, kept) > _TO_KEEP:
-                kept.append(signal.name)
+
+    def earns_its_cost(signal: Signal) -> bool:
+        """Measure it on more and more rows, for as long as it looks worth having."""
+        for rows in sorted({pilot, min(2 * pilot, len(attempts)), len(attempts)}):
+            extend(signal, rows, f"Measuring {signal.name}")
+            bar = max(_TO_KEEP if rows == len(attempts) else _TO_GO_ON, sqrt(2 * _WORTH * rows))
+            if not usable(signal.name) or features.evidence(signal.name, kept) < bar:
+                return False
+        return True
+
+    # The most promising for its price goes first, and the next has to add to it.
+    promise = {name: features.evidence(name, kept) / sqrt(1 + tokens[name]) for name in tokens}
+    for signal in sorted(paid, key=lambda signal: -promise[signal.name]):
+        if earns_its_cost(signal):
+            kept.append(signal.name)
 
     if not kept:  # Nothing clearly helps. The best there is still gives an honest number.
         candidates = [signal for signal in signals if usable(signal.name)]
