@@ -14,6 +14,7 @@ import ptrue
 from benchmarks.trivia import FIT_ROWS, graded, table, trivia
 from ptrue import metrics
 from ptrue.data.records import Row
+from ptrue.signals.catalogue import SIGNALS
 
 METRICS: tuple[Callable[..., float], ...] = (metrics.auroc, metrics.ece, metrics.brier)
 
@@ -24,6 +25,16 @@ def line(name: str, numbers: Sequence[float | None], correct: Any) -> list[objec
     found = [metrics.interval(metric, values[known], correct[known]) for metric in METRICS]
     cells = [f"{x.value:.3f} ({x.low:.3f} to {x.high:.3f})" for x in found]
     return [name, known.sum(), f"{correct[known].mean():.1%}", *cells]
+
+
+def signals_alone(results: Sequence[ptrue.Result], correct: Any) -> str:
+    found = []
+    for name in dict.fromkeys(name for result in results for name in result.signals):
+        values = np.array([result.signals.get(name) for result in results], dtype=float)
+        known = ~np.isnan(values)
+        auroc = metrics.auroc(SIGNALS[name].direction * values[known], correct[known])
+        found.append(f"{name} {auroc:.3f}")
+    return f"AUROC of each signal alone: {', '.join(found)}."
 
 
 def gate(name: str, rows: Sequence[Row], results: Sequence[ptrue.Result]) -> str:
@@ -55,6 +66,7 @@ def main() -> None:
         lines.append(line(f"Profile, {precision}", [r.confidence for r in results], correct))
         if first:
             lines.append(line("Plain P(True)", [r.signals.get("p_true") for r in results], correct))
+            gates.append(signals_alone(results, correct))
         gates.append(gate(precision, rows, results))
     table(["Confidence", "Scored", "Right", "AUROC", "ECE", "Brier"], lines)
     print("", *gates, sep="\n")

@@ -98,9 +98,7 @@ class Race:
         few = min(self.count, 4)
         ours = self.run("ptrue", "p_true_samples")
         ideas = [record["ideas"] for record in self.run("ptrue", "ideas", count=few).records]
-        peer = self.run(
-            "transformers", "p_true_samples", count=few, batch_sizes=[few], ideas=ideas
-        )
+        peer = self.run("transformers", "p_true_samples", count=few, batch_sizes=[few], ideas=ideas)
         lines = [["ptrue", *ours.beside(ours)], ["transformers, batched", *peer.beside(ours)]]
         table(["Answer, five samples and 20-shot P(True)", *HEADER], lines)
 

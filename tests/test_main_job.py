@@ -21,8 +21,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 @pytest.fixture(scope="module")
 def private_store(tmp_path_factory):
-    """One store for this module, so that each reply is paid for once."""
+    """One store for this module, so that each reply is paid for once, and in float32."""
     with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ptrue.models.local.hardware.has_bfloat16", lambda device: False)
         patch.setenv("PTRUE_CACHE_DIR", str(tmp_path_factory.mktemp("store")))
         yield
 

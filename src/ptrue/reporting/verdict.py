@@ -30,7 +30,7 @@ def _signals(findings: Findings, summary: Summary) -> str:
     cost = findings.extra_cost
     price = f"adding {cost:.0%} to the cost of answering" if cost else "at no extra cost"
     opening = "Signals that help" if summary.auroc.low > 0.5 else "No signal clearly helps. In use"
-    rest = f" Adding nothing to that: {', '.join(dropped)}." if dropped else ""
+    rest = f" Not worth adding: {', '.join(dropped)}." if dropped else ""
     return f"{opening}, {price}: {', '.join(kept)}.{rest}"
 
 
