@@ -3,6 +3,7 @@
 The results are float32's, in half its memory.
 """
 
+import threading
 from functools import cached_property
 
 import torch
@@ -10,6 +11,8 @@ from torch import Tensor, nn
 
 # Widening takes a float32 copy or two, so a larger matrix is handled in parts.
 _PART_WEIGHTS = 2**24
+
+_per_thread = threading.local()
 
 
 def can_pack(device: torch.device) -> bool:
@@ -39,7 +42,7 @@ class PackedLinear(_Linear):
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__(bias, dtype)
         self._parts = [
-            torch.ops.quantized.linear_prepack_fp16(part.float().contiguous(), None)
+            torch.ops.quantized.linear_prepack_fp16(_widened(part), None)
             for part in _parts(weight)
         ]
 
@@ -79,6 +82,14 @@ class WideningEmbedding(nn.Module):
 
     def forward(self, tokens: Tensor) -> Tensor:
         return self.weight[tokens].to(self._dtype)
+
+
+def _widened(part: Tensor) -> Tensor:
+    """A float32 copy, in a buffer that is used again: fresh pages would double the load time."""
+    if len(getattr(_per_thread, "buffer", ())) < part.numel():
+        _per_thread.buffer = torch.empty(part.numel())
+    buffer: Tensor = _per_thread.buffer
+    return buffer[: part.numel()].view(part.shape).copy_(part)
 
 
 def _parts(weight: Tensor) -> tuple[Tensor, ...]:

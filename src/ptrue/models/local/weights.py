@@ -87,5 +87,5 @@ def _replace_matrices(network: nn.Module, device: torch.device, dtype: torch.dty
     with ThreadPoolExecutor(min(4, torch.get_num_threads())) as threads:
         for done, _ in enumerate(threads.map(replace, names), 1):
             if done % 16 == 0 or done == len(names):
-                # Packing's float32 copies would otherwise leave a gigabyte of holes in the heap.
+                # The matrices that were replaced would otherwise stay as holes in the heap.
                 hardware.release_memory(torch.device("cpu"))
