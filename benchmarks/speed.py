@@ -79,20 +79,19 @@ class Race:
         timings = {
             "ptrue": (ours := self.run("ptrue", "p_true")),
             "transformers, loop": self.run("transformers", "p_true", count=few, batch_sizes=[1]),
-            "transformers, batched": self.run("transformers", "p_true", batch_sizes=[8, 16, 32]),
-            "LM-Polygraph": self.run("polygraph", "p_true", batch_sizes=[4, 8, 16, 32]),
+            "transformers, batched": self.run("transformers", "p_true", batch_sizes=[4, 8, 16]),
+            "LM-Polygraph": self.run("polygraph", "p_true", batch_sizes=[4, 8, 16]),
         }
         lines = [[name, *timing.beside(ours)] for name, timing in timings.items()]
         table(["Answer and zero-shot P(True)", *HEADER], lines)
 
-        best = [timings["transformers, batched"].batch_size]
-        timings = {
-            "ptrue": (ours := self.run("ptrue", "p_true_turn")),
-            "transformers, batched": self.run("transformers", "p_true_turn", batch_sizes=best),
-            "LM-Polygraph, as above": timings["LM-Polygraph"],
-        }
-        lines = [[name, *timing.beside(ours)] for name, timing in timings.items()]
-        table(["The same, with the verdict as the next turn", *HEADER], lines)
+        ours = timings["ptrue"] = self.run("ptrue", "p_true_turn")
+        print(
+            f"\nWith the verdict as the next turn, ptrue computes {ours.tokens / self.count:.0f} "
+            f"tokens a question, at {ours.rate:.2f} questions/s. Its lead over the runs above:"
+        )
+        for name, timing in list(timings.items())[1:]:
+            print(f"  {name}: {ours.rate / timing.rate:.1f}x")
 
     def samples(self) -> None:
         few = min(self.count, 4)

@@ -1,6 +1,5 @@
 """The whole job on real models, and the manual's examples with it."""
 
-import json
 import os
 import re
 import shlex
@@ -92,8 +91,11 @@ def test_the_manuals_examples_run(page, profile, run, monkeypatch):
 
 
 @pytest.mark.skipif("PTRUE_DATA_DIR" not in os.environ, reason="needs TriviaQA and 3.4 GB of model")
-def test_the_default_model_is_calibrated_out_of_the_box(run):
-    answer = json.loads(run("ask", "Who wrote Middlemarch?", "--json")[1])
-    assert (answer["answer"], answer["decision"]) == ("George Eliot", "accept")
-    assert (answer["calibrated"], answer["certified"]) == (True, True)
-    assert "TriviaQA" in answer["calibrated_on"]
+def test_the_default_model_is_calibrated_out_of_the_box():
+    guard = ptrue.load()
+    result = guard.ask("Who wrote Middlemarch?")
+    assert (result.answer, result.decision) == ("George Eliot", "accept")
+    assert (result.calibrated, result.certified) == (True, True)
+    assert "TriviaQA" in result.calibrated_on
+    wrong = guard.score("Who wrote Middlemarch?", "Jane Austen")
+    assert (wrong.decision, wrong.confidence < 0.5) == ("abstain", True)

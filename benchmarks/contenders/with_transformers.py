@@ -1,14 +1,13 @@
 """transformers as it is usually used: `generate` on padded batches, then a pass for the verdict."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.contenders.harness import batches, compete, count_tokens, read_job
-from ptrue.signals.p_true import follow_up, verdict_prompt, worked_examples
+from ptrue.signals.p_true import verdict_prompt, worked_examples
 
 
 @torch.inference_mode()
@@ -17,8 +16,7 @@ def main() -> None:
     tokenizer: Any = AutoTokenizer.from_pretrained(job["model"], padding_side="left")
     network: Any = AutoModelForCausalLM.from_pretrained(job["model"], dtype=torch.float32)
     network.to(job["device"])
-    choices = ["True", "False"] if job["signal"] == "p_true_turn" else ["A", "B"]
-    verdicts = tokenizer.convert_tokens_to_ids(choices)
+    verdicts = tokenizer.convert_tokens_to_ids(["A", "B"])
 
     def encode(texts: list[str]) -> Any:
         return tokenizer(texts, padding=True, return_tensors="pt").to(job["device"])
@@ -31,11 +29,6 @@ def main() -> None:
         output = network.generate(**inputs, max_new_tokens=job["max_tokens"], **sampling)
         replies = output[:, inputs.input_ids.shape[1] :]
         return [text.strip() for text in tokenizer.batch_decode(replies, skip_special_tokens=True)]
-
-    def next_turn(index: int, answer: str) -> str:
-        turns: Any = follow_up((), answer).prompt
-        chat = job["prompts"][index] + list(map(asdict, turns))
-        return str(tokenizer.apply_chat_template(chat, add_generation_prompt=True, tokenize=False))
 
     def judge(prompts: list[str]) -> list[float]:
         inputs = encode(prompts)
@@ -55,8 +48,6 @@ def main() -> None:
                     worked_examples(with_ideas=True) + verdict_prompt(*pair, job["ideas"][i])
                     for i, pair in zip(batch, pairs, strict=True)
                 ]
-            elif job["signal"] == "p_true_turn":
-                prompts = [next_turn(i, answer) for i, answer in zip(batch, answers, strict=True)]
             else:
                 prompts = [verdict_prompt(*pair) for pair in pairs]
             records += [{"answer": a, "p": p} for a, p in zip(answers, judge(prompts), strict=True)]

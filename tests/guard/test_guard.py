@@ -95,7 +95,9 @@ def test_history_keeps_the_certificate_but_a_system_turn_or_foreign_answer_does_
     history = [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Hello"}]
     assert guard.ask([*history, last], context="A passage.").certified
     assert "prompt differs" in guard.ask([{"role": "system", "content": "Rhyme."}, last]).reason
-    assert "this is not one" in guard.score("Question 1000?", "a guess").reason
+    foreign = guard.score("Question 1000?", "a guess")
+    assert "this is not one" in foreign.reason
+    assert not foreign.calibrated
 
 
 def test_an_answer_that_cannot_be_scored_is_never_accepted(model):

@@ -6,7 +6,7 @@ from scripted import ScriptedModel
 
 from ptrue.data.records import Message, Row
 from ptrue.errors import InputError
-from ptrue.models.protocol import Choose, Generate, Missing, Reading
+from ptrue.models.protocol import Choose, Generate, Likelihood, Missing, Reading
 from ptrue.runs.driver import run_jobs
 from ptrue.signals.agreement import overlap
 from ptrue.signals.catalogue import SIGNALS, find_signals
@@ -71,15 +71,21 @@ def test_an_unreadable_verdict_is_missing_and_spoils_nothing_else(reply):
 
 
 def test_free_signals_have_their_definitions_and_cost_nothing():
-    model = replying(Generate, Reading("Oslo", logprobs=(-1.0, -2.0), entropies=(0.5, 2.5)))
+    model = replying(Generate, Reading("Oslo", logprobs=(-1.0, -2.0), entropies=(1.5, 2.5)))
     assert values(model, "likelihood,total_likelihood,weakest_token,entropy,peak_entropy") == {
         "likelihood": -1.5,
         "total_likelihood": -3,
         "weakest_token": -2,
-        "entropy": 1.5,
+        "entropy": 2,
         "peak_entropy": 2.5,
     }
     assert len(model.served) == 1
+
+
+def test_being_sure_of_another_answer_does_not_favour_a_given_one():
+    model = replying(Likelihood, Reading("Bergen", logprobs=(-9.0, 0.0), entropies=(0.1, 0.0)))
+    row = Row(ROW.messages, answer="Bergen")
+    assert values(model, "entropy,peak_entropy", row) == {"entropy": 4.5, "peak_entropy": 9}
 
 
 @pytest.mark.parametrize("signal", SIGNALS.values(), ids=SIGNALS)

@@ -64,17 +64,20 @@ class Gate:
             doubts.append(f"the profile was calibrated in {terms.precision}, not {self.precision}")
         # A given answer that the model would have written itself is as good as a generated one.
         own = attempt.reading.greedy and len(attempt.reading.tokens) <= terms.task.max_tokens
+        same_source = False
         if terms.answers == "generated" and attempt.row.answer is not None and not own:
             doubts.append("the profile was calibrated on the model's own answers; this is not one")
         elif terms.answers == "given" and attempt.row.answer is None:
             doubts.append("the profile was calibrated on given answers, not the model's own")
-        elif terms.answers == "mixed":
+        else:
+            same_source = True
+        if terms.answers == "mixed":
             doubts.append("the profile was calibrated on a mix of given and generated answers")
         if self.manual_threshold is not None:
             doubts.append("the threshold was set by hand")
         elif terms.threshold is None:
             doubts.append(f"no threshold qualified for a risk of {terms.risk:g}")
-        return doubts, same_prompt
+        return doubts, same_prompt and same_source
 
     def _result(
         self,

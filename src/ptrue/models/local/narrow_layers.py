@@ -42,8 +42,7 @@ class PackedLinear(_Linear):
     def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
         super().__init__(bias, dtype)
         self._parts = [
-            torch.ops.quantized.linear_prepack_fp16(_widened(part), None)
-            for part in _parts(weight)
+            torch.ops.quantized.linear_prepack_fp16(_widened(part), None) for part in _parts(weight)
         ]
 
     @cached_property
