@@ -18,11 +18,18 @@ def main() -> None:
     parser.add_argument("--model", default=SMALL_MODEL)
     parser.add_argument("--signals", default="p_ik,agreement")
     parser.add_argument("--risk", type=float, default=0.6)
+    parser.add_argument("--rows", type=int, default=1000, help="how many held-out questions")
     options = parser.parse_args()
 
     def calibrate(budget: float | None) -> ptrue.Profile:
         return ptrue.calibrate(
-            "triviaqa", limit=FIT_ROWS, budget=budget, precision="float32", **vars(options)
+            "triviaqa",
+            model=options.model,
+            signals=options.signals,
+            risk=options.risk,
+            limit=FIT_ROWS,
+            budget=budget,
+            precision="float32",
         )
 
     full = calibrate(None)
@@ -34,7 +41,7 @@ def main() -> None:
         "Cascade": calibrate(curve[-1]["extra_cost"] / 2),
         "Paid signals on every answer": full,
     }
-    rows, lines = trivia(FIT_ROWS, 1000), []
+    rows, lines = trivia(FIT_ROWS, options.rows), []
     paid = set(full.signals) - set(profiles["Free signals"].signals)
     # The dearest first: the others then find all their replies in the store.
     for name, profile in reversed(profiles.items()):
