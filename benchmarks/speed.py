@@ -58,6 +58,7 @@ class Race:
     model: str
     count: int
     device: str
+    repeats: int
 
     def run(self, contender: str, signal: str, **settings: Any) -> Timing:
         job = asdict(self) | {"signal": signal, "batch_sizes": [0]} | settings
@@ -110,12 +111,12 @@ class Race:
             ratios = [
                 self.run("ptrue", "profile", profile=profile).seconds
                 / self.run("ptrue", "answer").seconds
-                for _ in range(3)
+                for _ in range(self.repeats)
             ]
         print(
             f"\nA profile of free signals (held-out AUROC {json.loads(made)['auroc']:.2f}) takes "
             f"{median(ratios):.2f} times as long as answering alone "
-            f"({min(ratios):.2f} to {max(ratios):.2f} in three runs)."
+            f"({min(ratios):.2f} to {max(ratios):.2f} over {self.repeats} runs)."
         )
 
     def roofline(self) -> None:
@@ -150,8 +151,9 @@ def main() -> None:
     parser.add_argument("--model", default=SMALL_MODEL)
     parser.add_argument("--questions", type=int, default=128)
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--repeats", type=int, default=3, help="of the part named free")
     options = parser.parse_args()
-    race = Race(options.model, options.questions, options.device)
+    race = Race(options.model, options.questions, options.device, options.repeats)
     for part in options.parts:
         getattr(race, part)()
         sys.stdout.flush()
