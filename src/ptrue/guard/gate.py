@@ -10,6 +10,7 @@ from ptrue.signals.measuring import Incomplete, Values, attempt_row, known, meas
 from ptrue.signals.p_true import P_TRUE
 from ptrue.signals.signal import Attempt, Signal
 from ptrue.signals.task import Task
+from ptrue.stats.linear import Linear
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,10 @@ class Gate:
         return self.profile if allowed.issuperset(self.profile.signals) else None
 
     @property
+    def probes(self) -> dict[str, Linear]:
+        return self.profile._probes if self.profile else {}
+
+    @property
     def raw_signal(self) -> Signal:
         return self.signals[0] if self.signals else P_TRUE
 
@@ -37,17 +42,16 @@ class Gate:
         attempt = yield from attempt_row(row, self.task)
         if isinstance(attempt, Incomplete):
             return self._result(row, attempt.text, attempt, {}, [], False)
-        probes = self.profile._probes if self.profile else {}
         if profile := self.applied:
-            confidence, values = yield from profile._scorer.score(attempt, probes)
+            confidence, values = yield from profile._scorer.score(attempt, self.probes)
             doubts, calibrated = self._doubts(profile, attempt)
         else:
-            values = yield from measure(attempt, [self.raw_signal], probes)
+            values = yield from measure(attempt, [self.raw_signal], self.probes)
             confidence = values[self.raw_signal.name]
             cause = "the profile's signals are left out" if self.profile else "there is no profile"
             doubts, calibrated = [f"this is plain {self.raw_signal.name}, as {cause}"], False
         rest = [signal for signal in dict.fromkeys(extra) if signal.name not in values]
-        values |= yield from measure(attempt, rest, probes)
+        values |= yield from measure(attempt, rest, self.probes)
         return self._result(row, attempt.answer, confidence, values, doubts, calibrated)
 
     def _doubts(self, profile: Profile, attempt: Attempt) -> tuple[list[str], bool]:

@@ -126,7 +126,7 @@ class Guard:
 
     def p_ik(self, question: Question, *, context: str | None = None) -> float:
         """The probability that the model will answer rightly, from the question alone."""
-        probes = self._gate.profile._probes if self._gate.profile else {}
+        probes = self._gate.probes
         if P_IK.name not in probes:
             raise InputError(
                 "P(IK) is a probe that calibration fits, and this guard has none. "
@@ -149,7 +149,7 @@ class Guard:
     ) -> list[Result]:
         extra: list[Signal] = list(self._gate.signals or [])
         if explain:
-            fitted = self._gate.profile._probes if self._gate.profile else {}
+            fitted = self._gate.probes
             extra += [*likelihood.SIGNALS, *entropy.SIGNALS, *map(SIGNALS.__getitem__, fitted)]
             extra.append(P_TRUE)
         with self._lock, closing(Store()) if resume else nullcontext() as store:

@@ -73,9 +73,8 @@ def load(
 
 def _check_raw(gate: Gate) -> None:
     signal = gate.raw_signal
-    fitted = gate.profile._probes if gate.profile else {}
     if signal.scale not in ("probability", "share") or (
-        isinstance(signal, ProbeSignal) and signal.name not in fitted
+        isinstance(signal, ProbeSignal) and signal.name not in gate.probes
     ):
         raise InputError(
             f"{signal.name} is not a confidence until it is calibrated. Name p_true first, "
