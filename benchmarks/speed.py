@@ -64,7 +64,7 @@ class Race:
         job = asdict(self) | {"signal": signal, "batch_sizes": [0]} | settings
         rows = trivia(FIT_ROWS, job["count"])
         job["questions"] = [row.question for row in rows]
-        job["prompts"] = [list(map(asdict, SHORT_ANSWERS.prompt(row))) for row in rows]
+        job["prompts"] = [[turn.to_dict() for turn in SHORT_ANSWERS.prompt(row)] for row in rows]
         job["max_tokens"] = SHORT_ANSWERS.max_tokens
         print(f"Timing {contender}: {signal}, {job['count']} questions", file=sys.stderr)
         python = POLYGRAPH_PYTHON if contender == "polygraph" else sys.executable

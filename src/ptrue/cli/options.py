@@ -1,7 +1,8 @@
 """Options that several commands share."""
 
+import json
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -10,7 +11,29 @@ from ptrue.errors import InputError
 Profile = Annotated[
     Path | None, Option("--profile", "-p", help="A profile made by `ptrue calibrate`.")
 ]
-Model = Annotated[str | None, Option("--model", "-m", help="A Hugging Face id or a local folder.")]
+Model = Annotated[
+    str | None,
+    Option("--model", "-m", help="A Hugging Face id or a folder; with --base-url, a served model."),
+]
+BaseUrl = Annotated[
+    str | None, Option(help="An OpenAI-compatible server. Its key comes from OPENAI_API_KEY.")
+]
+Judge = Annotated[str | None, Option(help="Another model to give the verdicts.")]
+JudgeBaseUrl = Annotated[
+    str | None, Option(help="The judge's server. By default it is --base-url; 'local' is here.")
+]
+Prices = Annotated[
+    list[str] | None,
+    Option("--price", metavar="MODEL=IN,OUT", help="Per million tokens. May be repeated."),
+]
+Concurrency = Annotated[int, Option(min=1, help="The most requests open at one server.")]
+Timeout = Annotated[float, Option(help="Seconds to wait for a server's reply.")]
+ExtraBody = Annotated[
+    str | None, Option(metavar="JSON", help="More fields for each request for an answer.")
+]
+Policy = Annotated[
+    Path | None, Option(help="A TOML file of steps to try when confidence is too low.")
+]
 Json = Annotated[bool, Option("--json", help="Print machine-readable results.")]
 Signals = Annotated[
     str | None, Option(metavar="NAME,...", help="Use only these signals, such as p_true.")
@@ -48,3 +71,29 @@ def roles(columns: list[str] | None) -> dict[str, str]:
         if "=" not in column:
             raise InputError(f"--column {column} is incomplete. Write it like question=Prompt.")
     return dict(column.split("=", 1) for column in columns or ())
+
+
+def prices(listed: list[str] | None) -> dict[str, tuple[float, float]]:
+    found = {}
+    for entry in listed or ():
+        model, _, amounts = entry.rpartition("=")
+        try:
+            read, written = map(float, amounts.split(","))
+        except ValueError:
+            model = ""
+        if not model:
+            raise InputError(f"--price {entry} is unreadable. Write it like my-model=0.15,0.60.")
+        found[model] = read, written
+    return found
+
+
+def body(text: str | None) -> dict[str, Any] | None:
+    if text is None:
+        return None
+    try:
+        fields = json.loads(text)
+    except (ValueError, RecursionError):
+        fields = None
+    if not isinstance(fields, dict):
+        raise InputError('--extra-body is not a JSON object. Write it like {"top_p": 0.9}.')
+    return fields

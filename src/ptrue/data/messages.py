@@ -1,5 +1,6 @@
 """A question or a conversation, checked and in one form."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -7,19 +8,20 @@ from ptrue.data.cells import as_text, at, plain, show
 from ptrue.data.records import Message
 from ptrue.errors import InputError
 
-_ROLES = {"system": "system", "developer": "system", "user": "user", "assistant": "assistant"}
+_ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"developer": "system"}
 _EXAMPLE = '{"role": "user", "content": "..."}'
 
 
 def to_messages(question: str | Sequence[Mapping[str, Any] | Message]) -> tuple[Message, ...]:
-    """The conversation that asks `question`. It ends with a user turn that is not blank."""
+    """The conversation that asks `question`. It ends with a user turn, or with tools' results."""
     turns = (Message("user", plain(question)),) if isinstance(question, str) else to_turns(question)
-    if turns and turns[-1].role != "user":
+    if turns and turns[-1].role not in ("user", "tool"):
         raise InputError(
             f"The conversation ends with a turn by the {turns[-1].role}. "
             "End it with the user's question, and give any answer separately."
         )
-    if not turns or not turns[-1].content.strip():
+    asked = [turn.content for turn in turns if turn.role == "user"]
+    if not asked or not asked[-1].strip():
         raise InputError("The question is blank. Give some text to ask.")
     return turns
 
@@ -36,21 +38,39 @@ def to_turns(turns: object) -> tuple[Message, ...]:
 
 
 def _message(turn: Any) -> Message:
-    turn = plain(vars(turn) if isinstance(turn, Message) else turn)
+    turn = plain(turn.to_dict() if isinstance(turn, Message) else turn)
     if isinstance(turn, dict):
         turn = {key.strip().lower(): value for key, value in turn.items()}
+        if turn.get("tool_calls"):
+            turn.setdefault("content", "")
     if not isinstance(turn, dict) or not {"role", "content"} <= turn.keys():
         raise InputError(f"{show(turn)} needs a role and a content. Write it like {_EXAMPLE}.")
     role = _ROLES.get(str(turn["role"]).strip().lower())
     if role is None:
         raise InputError(
-            f"the role {show(turn['role'])} is unknown. Use system, user or assistant."
+            f"the role {show(turn['role'])} is unknown. Use system, user, assistant or tool."
         )
-    if turn.get("tool_calls"):
-        raise InputError("tool calls cannot be scored. Keep only the turns that are text.")
     content = turn["content"]
     parts = map(_text_part, content) if isinstance(content, list) else [as_text(content)]
-    return Message(role, "\n".join(parts))
+    calls = turn.get("tool_calls")
+    return Message(
+        role,
+        "\n".join(parts),
+        tool_calls=_checked_calls(calls) if calls else None,
+        tool_call_id=as_text(turn.get("tool_call_id")) or None,
+        name=as_text(turn.get("name")) or None,
+    )
+
+
+def _checked_calls(calls: Any) -> str:
+    for call in calls if isinstance(calls, list) else [None]:
+        function = call.get("function") if isinstance(call, dict) else None
+        if not isinstance(function, dict) or not isinstance(function.get("name"), str):
+            raise InputError(
+                f"{show(calls)} is not a list of tool calls. Write each like "
+                '{"id": "...", "function": {"name": "...", "arguments": "{}"}}.'
+            )
+    return json.dumps(calls, default=str)
 
 
 def _text_part(part: Any) -> str:

@@ -110,11 +110,16 @@ def _row(
     with at(place):
         if not (turns := chat or asked):
             raise InputError("the question is blank. Fill it in, or remove the row.")
-        replied = bool(turns) and turns[-1].role == "assistant"
+        if turns[-1].tool_calls:
+            raise InputError(
+                "the conversation ends in tool calls, which are not an answer. "
+                "Add the tools' results and the reply, or remove the row."
+            )
+        replied = turns[-1].role == "assistant"
         if replied and answer.strip() in ("", turns[-1].content.strip()):
             turns, answer = turns[:-1], answer or turns[-1].content
         messages = to_messages(turns)
-        if asked and chat and asked[-1].content.strip() != messages[-1].content.strip():
+        if asked and chat and asked[-1].content.strip() != Row(messages).question.strip():
             raise InputError(
                 "the question differs from the last user turn of the messages. Pass "
                 f"{option('question', found['question'])} or "

@@ -1,14 +1,27 @@
 """The records that cross module boundaries."""
 
+import json
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Message:
-    """One turn of a conversation. `role` is system, user or assistant."""
+    """One turn of a conversation. `role` is system, user, assistant or tool."""
 
     role: str
     content: str
+    tool_calls: str | None = None
+    """An assistant's calls, as JSON in OpenAI's shape. Text, so that a message can be hashed."""
+    tool_call_id: str | None = None
+    name: str | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        """The turn as OpenAI's API takes it."""
+        turn = {key: value for key, value in vars(self).items() if value is not None}
+        if self.tool_calls:
+            turn |= {"content": self.content or None, "tool_calls": json.loads(self.tool_calls)}
+        return turn
 
 
 @dataclass(frozen=True)
@@ -16,7 +29,7 @@ class Row:
     """One question, with whatever is known about its answer."""
 
     messages: tuple[Message, ...]
-    """The conversation, ending in a user turn. A plain question is one user turn."""
+    """The conversation, ending in a user turn or in tools' results."""
     references: tuple[str, ...] = ()
     answer: str | None = None
     """An answer to score as it is. None asks the model for one."""
@@ -30,4 +43,9 @@ class Row:
 
     @property
     def question(self) -> str:
-        return self.messages[-1].content
+        return self.messages[self.asked_at].content
+
+    @property
+    def asked_at(self) -> int:
+        """The index of the last user turn."""
+        return max(i for i, turn in enumerate(self.messages) if turn.role == "user")

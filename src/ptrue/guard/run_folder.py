@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -49,7 +48,7 @@ def records(
             "id": row.id,
             "conversation_id": row.conversation_id,
             "question": row.question,
-            "messages": list(map(asdict, row.messages)) if len(row.messages) > 1 else None,
+            "messages": [m.to_dict() for m in row.messages] if len(row.messages) > 1 else None,
             "context": row.context,
             "reference": list(row.references),
             "answer": attempt.text if isinstance(attempt, Incomplete) else attempt.answer,

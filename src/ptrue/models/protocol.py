@@ -1,8 +1,8 @@
 """The four operations of a model, their replies, and the interface of a back end."""
 
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeAlias, TypeVar
+from typing import Any, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,14 @@ class Generate:
     """Write a reply. The seed and the prompt alone decide a sample, never the batch."""
 
     prompt: Prompt
-    max_tokens: int
+    max_tokens: int | None
+    """For the answer alone, without any thinking. None leaves the limit to the model."""
     temperature: float = 0.0
     seed: int = 0
     states: bool = False
+    """Whether signals will read this reply: it then brings all the detail that the model has."""
+    fields: str | None = None
+    """A JSON object of further fields of OpenAI's request, such as tools. They take precedence."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,15 @@ class Reading:
     """Whether every token was the model's first choice."""
     prompt_states: States | None = None
     reply_states: States | None = None
+    thinking: str | None = None
+    tool_calls: str | None = None
+    """As in `Message`."""
+    usage: tuple[int, int] | None = None
+    """Input and output tokens, if a server counted them."""
+    served_as: str | None = None
+    """The model that a server says gave the reply."""
+    completion: Mapping[str, Any] | None = None
+    """A server's whole reply, kept only for a request with `fields`."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +91,39 @@ class Missing:
     reason: str
 
 
+@dataclass(frozen=True)
+class Failed(Missing):
+    """A server gave no usable reply. `status` is its HTTP status, 502 if it had none, or 504."""
+
+    status: int = 502
+    code: str | None = None
+    retry_after: float | None = None
+
+
 Request: TypeAlias = Generate | Likelihood | Choose | Inspect
 Reply: TypeAlias = Reading | Missing
 
+
+@dataclass(frozen=True)
+class Routed:
+    """A request for another model than the job's own, such as a judge."""
+
+    model: "Model"
+    request: Request
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """A search, which may block. Its reply is what `search` returns."""
+
+    search: Callable[[str], Reply]
+    query: str
+
+
+Call: TypeAlias = Request | Routed | Lookup
+
 T = TypeVar("T")
-Job: TypeAlias = Generator[Sequence[Request], Sequence[Reply], T]
+Job: TypeAlias = Generator[Sequence[Call], Sequence[Reply], T]
 """Work for one row: yields requests, is sent their replies, and returns its result.
 
 Written this way, a row's steps read in order while the back end batches across rows.
@@ -96,6 +137,21 @@ class Identity:
     name: str
     fingerprint: str
     revision: str | None = None
+    """The commit of a Hugging Face model, or the name under which a server reports its model."""
+    base_url: str | None = None
+    verdicts: Literal["completions", "chat", "none"] | None = None
+    """The route from which a server's probabilities of verdicts are read."""
+
+
+@dataclass(frozen=True)
+class Price:
+    """Per million tokens, in any currency."""
+
+    input: float
+    output: float
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (self.input * input_tokens + self.output * output_tokens) / 1e6
 
 
 class Model(Protocol):
@@ -122,5 +178,14 @@ class Model(Protocol):
     def step(self) -> list[tuple[int, Reply]]:
         """Do one batch of work, and return the replies that it completed, by ticket."""
 
-    def cancel(self) -> None:
-        """Forget every request that is still open."""
+    def cancel(self, ticket: int | None = None) -> None:
+        """Forget one open request, or all of them."""
+
+
+@runtime_checkable
+class Served(Protocol):
+    """A model behind a server, which can also be awaited."""
+
+    price: Price | None
+
+    async def reply(self, request: Request) -> Reply: ...

@@ -28,7 +28,9 @@ def default_folder() -> Path:
 
 
 def key_of(model: Model, request: Request) -> bytes:
-    parts = [model.identity.fingerprint, model.precision, type(request).__name__, asdict(request)]
+    # Unset fields are left out, so that adding one to a request keeps the keys already stored.
+    fields = asdict(request, dict_factory=lambda pairs: {k: v for k, v in pairs if v is not None})
+    parts = [model.identity.fingerprint, model.precision, type(request).__name__, fields]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).digest()
 
 

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from ptrue.data.records import Row
-from ptrue.models.protocol import Job, Missing, Reading
+from ptrue.models.protocol import Generate, Job, Missing, Reading, Reply, Request, Routed
 from ptrue.signals.signal import (
     Attempt,
     FreeSignal,
     PaidSignal,
     ProbeSignal,
+    Setup,
     Signal,
     Unmeasurable,
     without_thinking,
 )
-from ptrue.signals.task import Task
 from ptrue.stats.arrays import sigmoid
 from ptrue.stats.linear import Linear
 
@@ -27,22 +27,33 @@ class Incomplete(Missing):
     """An attempt that left no whole answer. It is never graded, scored or accepted."""
 
     text: str = ""
+    reply: Reply | None = None
 
 
-def attempt_row(row: Row, task: Task) -> Job[Attempt | Incomplete]:
+def attempt_row(row: Row, setup: Setup) -> Job[Attempt | Incomplete]:
     if row.answer is not None and not row.answer.strip():
         return Incomplete("the answer is empty")
-    request = task.request(row)
-    (reply,) = yield [request]
+    request = setup.task.request(row)
+    if isinstance(request, Generate) or type(request) in setup.model.operations:
+        (reply,) = yield [Routed(setup.model, request)]
+    else:  # A chat API cannot read an answer that it did not write.
+        reply = Reading(text=request.text)
+    return attempt_from(row, setup, request, reply)
+
+
+def attempt_from(row: Row, setup: Setup, request: Request, reply: Reply) -> Attempt | Incomplete:
     if isinstance(reply, Missing):
-        return Incomplete(reply.reason, row.answer or "")
+        return Incomplete(reply.reason, row.answer or "", reply)
     answer = without_thinking(reply.text) if row.answer is None else row.answer.strip()
     if not reply.finished:
-        reason = f"the answer was cut off at {task.max_tokens} tokens; raise --max-tokens"
-        return Incomplete(reason, answer)
+        limit = setup.task.max_tokens
+        where = f"at {limit} tokens; raise --max-tokens" if limit else "by the model's length limit"
+        return Incomplete(f"the answer was cut off {where}", answer, reply)
+    if reply.tool_calls:
+        return Incomplete("the model called a tool instead of answering", answer, reply)
     if not answer:
-        return Incomplete("the model gave no answer")
-    return Attempt(row, task, answer, reply, {request: reply})
+        return Incomplete("the model gave no answer", reply=reply)
+    return Attempt(row, setup, answer, reply, {Routed(setup.model, request): reply})
 
 
 def measure(
@@ -54,6 +65,8 @@ def measure(
             if isinstance(signal, PaidSignal):
                 value = yield from signal.measure(attempt)
             elif isinstance(signal, FreeSignal):
+                if not attempt.reading.logprobs:
+                    raise Unmeasurable("the server gave no log-probabilities for this answer")
                 value = signal.read(attempt.reading)
             else:
                 assert isinstance(signal, ProbeSignal)

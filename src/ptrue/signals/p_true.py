@@ -32,12 +32,14 @@ def worked_examples(with_ideas: bool) -> str:
 
 def question_text(row: Row) -> str:
     """The question, after whatever else the answerer was shown of this row."""
-    earlier = [f"{turn.role.title()}: {turn.content}" for turn in row.messages[:-1]]
-    return "\n".join([*earlier, *filter(None, [row.context]), row.question])
+    lines = [f"{turn.role.title()}: {turn.content}{turn.tool_calls or ''}" for turn in row.messages]
+    lines[row.asked_at] = "\n".join(filter(None, [row.context, row.question]))
+    return "\n".join(lines)
 
 
-def _verdict(attempt: Attempt, request: Choose) -> Job[float]:
-    (reading,) = yield from attempt.ask([request])
+def read_verdict(attempt: Attempt, request: Choose) -> Job[float]:
+    """The judge's probability of the first of two choices."""
+    (reading,) = yield from attempt.ask_judge([request])
     true, false = map(math.exp, reading.logprobs)
     if true + false < _LEAST_MASS:
         raise Unmeasurable(f"the model puts only {true + false:.2%} on the two verdicts together")
@@ -46,7 +48,7 @@ def _verdict(attempt: Attempt, request: Choose) -> Job[float]:
 
 def _judge(attempt: Attempt, examples: str = "", ideas: list[str] | None = None) -> Job[float]:
     prompt = examples + verdict_prompt(question_text(attempt.row), attempt.answer, ideas)
-    return _verdict(attempt, Choose(prompt, ("A", "B")))
+    return read_verdict(attempt, Choose(prompt, ("A", "B")))
 
 
 def _few_shot(attempt: Attempt) -> Job[float]:
@@ -65,7 +67,8 @@ def follow_up(prompt: tuple[Message, ...], answer: str) -> Choose:
 
 
 def _next_turn(attempt: Attempt) -> Job[float]:
-    return _verdict(attempt, follow_up(attempt.task.prompt(attempt.row), attempt.answer))
+    prompt = attempt.setup.task.prompt(attempt.row)
+    return read_verdict(attempt, follow_up(prompt, attempt.answer))
 
 
 P_TRUE = PaidSignal("p_true", "P(True), zero-shot", "probability", _judge, Choose)

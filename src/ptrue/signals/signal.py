@@ -7,7 +7,7 @@ from typing import Literal
 
 from ptrue.data.records import Row
 from ptrue.errors import PtrueError
-from ptrue.models.protocol import Generate, Job, Missing, Reading, Request, States
+from ptrue.models.protocol import Job, Missing, Model, Reading, Request, Routed, States
 from ptrue.signals.task import Task
 
 
@@ -16,28 +16,41 @@ class Unmeasurable(PtrueError):
 
 
 @dataclass(frozen=True)
+class Setup:
+    """Who answers, under which prompt, and who gives verdicts. The judge may be the answerer."""
+
+    task: Task
+    model: Model
+    judge: Model
+
+
+@dataclass(frozen=True)
 class Attempt:
     """One answer to one question. Signals share it, and with it every call made so far."""
 
     row: Row
-    task: Task
+    setup: Setup
     answer: str
     reading: Reading
-    calls: dict[Request, Reading] = field(default_factory=dict)
+    calls: dict[Routed, Reading] = field(default_factory=dict)
 
-    def ask(self, requests: Sequence[Request]) -> Job[list[Reading]]:
-        new = [request for request in requests if request not in self.calls]
-        for request, reply in zip(new, (yield new), strict=True):
-            if isinstance(reply, Missing):
-                raise Unmeasurable(reply.reason)
-            self.calls[request] = reply
-        return [self.calls[request] for request in requests]
+    def ask_judge(self, requests: Sequence[Request]) -> Job[list[Reading]]:
+        return self._ask(self.setup.judge, requests)
 
     def samples(self) -> Job[list[str]]:
-        task, prompt = self.task, self.task.prompt(self.row)
+        task = self.setup.task
         seeds = range(task.seed * task.samples, (task.seed + 1) * task.samples)
-        readings = yield from self.ask([Generate(prompt, task.max_tokens, 1.0, s) for s in seeds])
+        readings = yield from self._ask(self.setup.model, [task.sample(self.row, s) for s in seeds])
         return [without_thinking(reading.text) for reading in readings]
+
+    def _ask(self, model: Model, requests: Sequence[Request]) -> Job[list[Reading]]:
+        wanted = [Routed(model, request) for request in requests]
+        new = [call for call in wanted if call not in self.calls]
+        for call, reply in zip(new, (yield new), strict=True):
+            if isinstance(reply, Missing):
+                raise Unmeasurable(reply.reason)
+            self.calls[call] = reply
+        return [self.calls[call] for call in wanted]
 
 
 def without_thinking(reply: str) -> str:
@@ -89,3 +102,6 @@ class PaidSignal(Signal):
 
     measure: Callable[[Attempt], Job[float]]
     needs: type[Request]
+    """An operation that the judge must have."""
+    applies: Literal["always", "with_context", "on_request"] = "always"
+    """When `calibrate` tries it without being asked to."""

@@ -1,0 +1,1 @@
+"""The gateway, its records and its review page."""
