@@ -1,0 +1,134 @@
+"""Who may call: the Host and Origin of a request, and keys."""
+
+import hashlib
+import hmac
+import re
+from collections.abc import Sequence
+from ipaddress import ip_address
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ptrue.errors import InputError
+from ptrue.server.errors import Refusal
+
+_AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+))(?::[0-9]{1,5})?")
+_KEY = re.compile(r"[!-~]+")
+
+
+class SameOrigin:
+    """Keeps other sites' pages out, whether they call across origins or rebind a DNS name.
+
+    The Host must be a loopback name, one of `hosts`, or the address on which the request arrived.
+    An Origin must be that same host and port, or, for the sake of proxies, one of `hosts`.
+    """
+
+    def __init__(self, app: ASGIApp, hosts: Sequence[str] = ()) -> None:
+        self._app = app
+        self._hosts = {name for name in map(host_name, hosts) if not is_loopback(name)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = None if scope["type"] == "lifespan" else self._refusal(scope)
+        if refusal is None:
+            await self._app(scope, receive, send)
+        elif scope["type"] == "http":
+            await refusal.response()(scope, receive, send)
+        else:
+            await send({"type": "websocket.close", "code": 1008})
+
+    def _refusal(self, scope: Scope) -> Refusal | None:
+        hosts = _header(scope, b"host")
+        if len(hosts) != 1 or not self._serves(_name(hosts[0]), scope):
+            return Refusal(
+                403,
+                "foreign_host",
+                "The Host header names another server. If this one is known by that name, "
+                "start it with --allow-host NAME.",
+            )
+        for origin in _header(scope, b"origin"):
+            scheme, _, authority = origin.partition("://")
+            ours = authority == hosts[0] or _name(authority) in self._hosts
+            if scheme not in ("http", "https") or not ours:
+                return Refusal(
+                    403,
+                    "foreign_origin",
+                    "Pages from another origin may not call this server. Call it from your own "
+                    "server instead.",
+                )
+        return None
+
+    def _serves(self, name: str | None, scope: Scope) -> bool:
+        if name is None:
+            return False
+        if name in self._hosts or is_loopback(name):
+            return True
+        try:
+            return ip_address(name) == ip_address((scope.get("server") or ("",))[0])
+        except ValueError:
+            return False
+
+
+class Keys:
+    """The keys that open a route. With none, it is open to all."""
+
+    def __init__(self, keys: Sequence[str]) -> None:
+        self._digests = [_digest(key) for key in keys]
+
+    def check(self, authorization: str | None) -> None:
+        if not self._digests:
+            return
+        scheme, _, key = (authorization or "").partition(" ")
+        given = _digest(key.strip())
+        matches = sum(hmac.compare_digest(given, known) for known in self._digests)
+        if scheme.lower() != "bearer" or not matches:
+            raise Refusal(
+                401,
+                "invalid_api_key",
+                "The API key is missing or wrong. Send one of the gateway's client keys as "
+                "'Authorization: Bearer KEY'.",
+                headers={"www-authenticate": "Bearer"},
+            )
+
+
+def check_keys(api_keys: Sequence[str], review_key: str | None) -> None:
+    if isinstance(api_keys, str):
+        raise InputError("The client keys are one string. Give a list of keys.")
+    if not all(_KEY.fullmatch(key) for key in (*api_keys, review_key) if key is not None):
+        raise InputError(
+            "A key is empty, or has a character that a header cannot carry. "
+            "Use printable ASCII without spaces."
+        )
+    if review_key in api_keys:
+        raise InputError(
+            "The review key is also a client key, so clients could read held answers. "
+            "Give review a key of its own."
+        )
+
+
+def host_name(host: str) -> str:
+    """A host as the user gave it, without port or brackets."""
+    name = _name(host.lower()) or _name(f"[{host.lower()}]")
+    if name is None:
+        raise InputError(f"{host!r} is not a host name. Write it like gateway.example.com.")
+    return name
+
+
+def is_loopback(name: str) -> bool:
+    if name in ("127.0.0.1", "localhost"):
+        return True
+    try:
+        return ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _name(authority: str) -> str | None:
+    match = _AUTHORITY.fullmatch(authority)
+    return match and (match[1] or match[2].removesuffix("."))
+
+
+def _header(scope: Scope, name: bytes) -> list[str]:
+    return [value.decode("latin-1").lower() for key, value in scope["headers"] if key == name]
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode()).digest()  # Equal lengths, so a length cannot be timed.
