@@ -40,6 +40,7 @@ class ScriptedModel:
     operations = frozenset((Generate, Likelihood, Choose, Inspect))
 
     def __init__(self, name="scripted", accuracy=0.5, **skill):
+        self.name = name
         self.identity = Identity(name, f"fingerprint of {name}")
         self.precision = "float32"
         self.accuracy = accuracy
@@ -64,8 +65,8 @@ class ScriptedModel:
     def submit(self, ticket, request):
         self._open.append((ticket, request))
 
-    def cancel(self):
-        self._open.clear()
+    def cancel(self, ticket=None):
+        self._open = [entry for entry in self._open if ticket not in (None, entry[0])]
 
     def step(self):
         batch, self._open = self._open[::-1], []  # Replies come back out of order.

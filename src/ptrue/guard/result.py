@@ -1,9 +1,23 @@
 """An answer with its confidence and decision."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from ptrue.models.jobs import Cost
+
 Decision = Literal["accept", "abstain", "review"]
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a policy, as it went."""
+
+    action: str
+    model: str
+    answer: str
+    confidence: float | None
+    reason: str | None = None
+    """Why it has no confidence."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,7 +27,7 @@ class Result:
     confidence: float | None
     """The probability that the answer is right. None if scoring failed; `reason` says why."""
     decision: Decision
-    """`review` when there is no threshold. An answer with no confidence is never accepted."""
+    """`review` when there is no threshold, or a policy ends in it. No confidence, no `accept`."""
     signals: dict[str, float | None]
     """Raw values, with None for one that is missing. `missing` holds the causes."""
     missing: dict[str, str]
@@ -23,6 +37,10 @@ class Result:
     reason: str | None
     calibrated_on: str | None
     """The kind of questions that the profile knows. On others, the number may be off."""
+    trail: list[Step] = field(default_factory=list)
+    cost: Cost = field(default_factory=Cost)
+    thinking: str | None = None
+    """What a served reasoning model thought before it answered."""
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

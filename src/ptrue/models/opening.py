@@ -1,7 +1,11 @@
 """Opening a model by name, without importing a back end that is not used."""
 
-from ptrue.errors import PtrueError
-from ptrue.models.protocol import Model
+import os
+from dataclasses import replace
+
+from ptrue.errors import InputError, PtrueError
+from ptrue.models.protocol import Identity, Model, Price
+from ptrue.models.server import CONCURRENCY, TIMEOUT, Server
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 
@@ -9,11 +13,30 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 def open_model(
     name: str,
     *,
-    revision: str | None = None,
+    known: Identity | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    key_advice: str | None = None,
+    price: Price | None = None,
+    concurrency: int = CONCURRENCY,
+    timeout: float = TIMEOUT,
     device: str | None = None,
     precision: str | None = None,
     low_memory: bool = False,
 ) -> Model:
+    """`known` is what a profile recorded of the model. An empty `api_key` sends none."""
+    if base_url is not None:
+        from ptrue.models.remote.model import RemoteModel
+
+        if not 0 < timeout < float("inf"):
+            raise InputError(f"The timeout is {timeout}. Give a number of seconds above 0.")
+        if not isinstance(concurrency, int) or concurrency < 1:
+            raise InputError(f"The concurrency is {concurrency}. Give a whole number from 1.")
+        key = (os.environ.get("OPENAI_API_KEY", "") if api_key is None else api_key).strip()
+        server = Server(
+            base_url, key or None, price=price, concurrency=concurrency, timeout=timeout
+        )
+        return RemoteModel(name, replace(server, key_advice=key_advice or server.key_advice), known)
     try:
         from ptrue.models.local.model import LocalModel
     except ImportError as error:
@@ -21,6 +44,7 @@ def open_model(
             f"Running a model here needs the `local` extra ({error}). "
             'Install it from the ptrue checkout: pip install ".[local]"'
         ) from error
+    revision = known.revision if known and known.name == name else None
     return LocalModel(
         name, revision=revision, device=device, precision=precision, low_memory=low_memory
     )

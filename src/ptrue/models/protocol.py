@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, TypeAlias, TypeVar, runtime_checkable
+from typing import Any, Literal, Protocol, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -156,6 +156,9 @@ class Price:
 
 class Model(Protocol):
     @property
+    def name(self) -> str: ...
+
+    @property
     def identity(self) -> Identity: ...
 
     @property
@@ -182,10 +185,16 @@ class Model(Protocol):
         """Forget one open request, or all of them."""
 
 
-@runtime_checkable
-class Served(Protocol):
+class Served(Model, Protocol):
     """A model behind a server, which can also be awaited."""
 
     price: Price | None
 
     async def reply(self, request: Request) -> Reply: ...
+
+    async def aclose(self) -> None:
+        """Close the connections that belong to the running event loop."""
+
+
+def is_served(model: Model) -> TypeGuard[Served]:
+    return model.precision == "served"

@@ -1,11 +1,12 @@
-"""Runs many rows' jobs at once, so that the model always has a full batch."""
+"""Runs many rows' jobs at once, so that the models always have a full batch."""
 
+from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from typing import Generic, TypeVar
 
-from ptrue.models.protocol import Job, Model, Reading, Reply, Request
+from ptrue.models.protocol import Call, Job, Lookup, Model, Reading, Reply, Request, Routed
 from ptrue.runs.store import Store, key_of
 
 T = TypeVar("T")
@@ -13,59 +14,74 @@ T = TypeVar("T")
 
 @dataclass
 class _Open(Generic[T]):
-    """A job, the requests that it last made, and the replies that have come so far."""
+    """A job, the calls that it last made, and the replies that have come so far."""
 
     index: int
     job: Job[T]
-    requests: Sequence[Request] | None = None
-    replies: dict[Request, Reply] = field(default_factory=dict)
+    calls: Sequence[Call] | None = None
+    replies: dict[Call, Reply] = field(default_factory=dict)
 
 
 def run_jobs(
     model: Model, jobs: Iterable[Job[T]], store: Store | None = None
 ) -> Generator[tuple[int, T]]:
-    """Yield each job's index and result as it finishes.
+    """Yield each job's index and result as it finishes. `model` takes requests that name none.
 
-    Jobs are started only as the model has room, so memory does not grow with their number.
+    Jobs are started only as the models have room, so memory does not grow with their number.
     Stored replies cost no model time. A failure is passed to its job and never stored.
     """
     tickets = count()
-    sent: dict[int, tuple[_Open[T], Request]] = {}
+    sent: dict[int, tuple[_Open[T], Call, Request]] = {}
+    open_at = Counter({model: 0})
+
+    def send(row: _Open[T], call: Call) -> None:
+        if isinstance(call, Lookup):
+            row.replies[call] = call.search(call.query)
+            return
+        target, request = (call.model, call.request) if isinstance(call, Routed) else (model, call)
+        if store and (stored := store.get(key_of(target, request))):
+            row.replies[call] = stored
+            return
+        sent[ticket := next(tickets)] = row, call, request
+        open_at[target] += 1
+        target.submit(ticket, request)
 
     def advance(row: _Open[T]) -> Iterator[tuple[int, T]]:
-        while row.requests is None or row.replies.keys() >= set(row.requests):
+        while row.calls is None or row.replies.keys() >= set(row.calls):
             try:
-                if row.requests is None:
-                    row.requests = next(row.job)
+                if row.calls is None:
+                    row.calls = next(row.job)
                 else:
-                    row.requests = row.job.send([row.replies[r] for r in row.requests])
+                    row.calls = row.job.send([row.replies[call] for call in row.calls])
             except StopIteration as stop:
                 yield row.index, stop.value
                 return
             row.replies = {}
-            for request in dict.fromkeys(row.requests):
-                if store and (stored := store.get(key_of(model, request))):
-                    row.replies[request] = stored
-                else:
-                    sent[ticket := next(tickets)] = row, request
-                    model.submit(ticket, request)
+            for call in dict.fromkeys(row.calls):
+                send(row, call)
+
+    def collect(target: Model) -> Iterator[tuple[int, T]]:
+        arrived = [(*sent.pop(ticket), reply) for ticket, reply in target.step()]
+        open_at[target] -= len(arrived)
+        if store:
+            store.put(
+                (key_of(target, request), reply)
+                for _, _, request, reply in arrived
+                if isinstance(reply, Reading)
+            )
+        for row, call, _, reply in arrived:
+            row.replies[call] = reply
+            yield from advance(row)
 
     unstarted = enumerate(jobs)
     try:
         while True:
-            while (not sent or model.has_room()) and (job := next(unstarted, None)):
+            while all(busy.has_room() for busy in +open_at) and (job := next(unstarted, None)):
                 yield from advance(_Open(*job))
             if not sent:
                 return
-            arrived = [(*sent.pop(ticket), reply) for ticket, reply in model.step()]
-            if store:
-                store.put(
-                    (key_of(model, request), reply)
-                    for _, request, reply in arrived
-                    if isinstance(reply, Reading)
-                )
-            for row, request, reply in arrived:
-                row.replies[request] = reply
-                yield from advance(row)
+            for busy in +open_at:
+                yield from collect(busy)
     finally:
-        model.cancel()
+        for used in open_at:
+            used.cancel()

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ptrue.data.records import Message, Row
 from ptrue.models.protocol import Generate, Likelihood
@@ -32,14 +33,21 @@ class Task:
     def request(self, row: Row) -> Generate | Likelihood:
         """Ask for the greedy answer, unless the row comes with one."""
         if row.answer is None:
-            return Generate(self.prompt(row), self.max_tokens, states=True, fields=self.fields)
+            return Generate(self.prompt(row), self.max_tokens, states=True, fields=self._json(row))
         return Likelihood(self.prompt(row), row.answer.strip(), states=True)
 
     def sample(self, row: Row, seed: int, states: bool = False) -> Generate:
         """Ask for an answer at temperature 1, whatever sampling the fields set."""
-        kept = {k: v for k, v in json.loads(self.fields or "{}").items() if k not in _SAMPLING}
-        fields = None if self.fields is None else json.dumps(kept)
+        fields = self._json(row, without=_SAMPLING)
         return Generate(self.prompt(row), self.max_tokens, 1.0, seed, states, fields)
+
+    def fields_for(self, row: Row) -> dict[str, Any]:
+        return dict(json.loads(self.fields or "{}") | json.loads(row.fields or "{}"))
+
+    def _json(self, row: Row, without: tuple[str, ...] = ()) -> str | None:
+        if self.fields is None and row.fields is None:
+            return None
+        return json.dumps({k: v for k, v in self.fields_for(row).items() if k not in without})
 
 
 SHORT_ANSWERS = Task(

@@ -1,6 +1,7 @@
 """Prompts to tokens and back, for chat and base models."""
 
-from functools import cached_property
+import threading
+from functools import cached_property, lru_cache
 from typing import Any
 
 from jinja2 import TemplateError
@@ -19,17 +20,26 @@ class Encoder:
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens
         self.chat = bool(tokenizer.chat_template)
+        # Encoding sets options on the tokenizer, and a gateway checks prompts while others run.
+        self._lock = threading.Lock()
+        # A prompt is wanted when it is checked, submitted and costed.
+        self._prompt = lru_cache(1024)(self._encode_prompt)
+        self._first_tokens = lru_cache(64)(self._encode_choices)
 
     @cached_property
     def enders(self) -> list[int]:
         """The tokens that end a reply. A base model's reply also ends with its line."""
         if self.chat:
             return sorted(set(self._end_tokens))
-        pieces = self._tokenizer.batch_decode([[i] for i in range(len(self._tokenizer))])
+        with self._lock:
+            pieces = self._tokenizer.batch_decode([[i] for i in range(len(self._tokenizer))])
         newlines = {i for i, piece in enumerate(pieces) if "\n" in piece}
         return sorted(newlines.union(self._end_tokens))
 
     def prompt(self, prompt: Prompt) -> list[int]:
+        return list(self._prompt(prompt))
+
+    def _encode_prompt(self, prompt: Prompt) -> list[int]:
         if isinstance(prompt, str):
             return self._text(prompt.rstrip(" "))
         if self.chat:
@@ -57,31 +67,37 @@ class Encoder:
         """The token with which each choice would begin."""
         # Only the end of a prompt bears on how the next word is split.
         tail = prompt[-32:] if isinstance(prompt, str) else (Message("user", "?"),)
+        return list(self._first_tokens(tail, choices))
+
+    def _encode_choices(self, tail: Prompt, choices: tuple[str, ...]) -> list[int]:
         firsts = [self.continuation(tail, choice)[0] for choice in choices]
         if len(set(firsts)) < len(firsts):
             raise InputError(f"This model's tokenizer cannot tell {choices} apart by one token.")
         return firsts
 
     def decode(self, tokens: list[int]) -> str:
-        text: str = self._tokenizer.decode(tokens, skip_special_tokens=True)
+        with self._lock:
+            text: str = self._tokenizer.decode(tokens, skip_special_tokens=True)
         return (text if self.chat else text.split("\n")[0]).strip()
 
     def _text(self, text: str, add_special_tokens: bool = True) -> list[int]:
-        tokens: list[int] = self._tokenizer.encode(
-            text, add_special_tokens=add_special_tokens, split_special_tokens=True, verbose=False
-        )
+        with self._lock:
+            tokens: list[int] = self._tokenizer.encode(
+                text, add_special_tokens=add_special_tokens, split_special_tokens=True, verbose=False
+            )
         return tokens
 
     def _conversation(self, messages: tuple[Message, ...], **options: bool) -> list[int]:
         try:
-            tokens: list[int] = self._tokenizer.apply_chat_template(
-                [{"role": turn.role, "content": turn.content} for turn in messages],
-                return_dict=False,
-                sanitize_control_tokens=True,
-                enable_thinking=False,
-                tokenizer_kwargs={"verbose": False},
-                **options,
-            )
+            with self._lock:
+                tokens: list[int] = self._tokenizer.apply_chat_template(
+                    [{"role": turn.role, "content": turn.content} for turn in messages],
+                    return_dict=False,
+                    sanitize_control_tokens=True,
+                    enable_thinking=False,
+                    tokenizer_kwargs={"verbose": False},
+                    **options,
+                )
         except (TemplateError, ValueError) as error:
             raise InputError(
                 f"The model's chat template refused the conversation: {error}. "

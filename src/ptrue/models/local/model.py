@@ -11,6 +11,7 @@ from transformers.utils import logging
 
 from ptrue.errors import InputError, PtrueError
 from ptrue.models.local import hardware
+from ptrue.models.local.chat import prompt_of, writing_of
 from ptrue.models.local.checkpoint import find_checkpoint
 from ptrue.models.local.encoding import Encoder
 from ptrue.models.local.prefix_cache import PrefixCache
@@ -50,6 +51,7 @@ class LocalModel:
         self.precision = hardware.choose_precision(precision, self.device)
         self._checkpoint = find_checkpoint(name, revision)
         self.identity = self._checkpoint.identity
+        self.name = self.identity.name
         self._low_memory = low_memory
         self._runner: Runner | None = None
         self._refused: list[tuple[int, Reply]] = []
@@ -89,7 +91,7 @@ class LocalModel:
     def cost(self, calls: Iterable[tuple[Request, Reading]]) -> int:
         tree = PrefixCache(capacity=0)
         for request, reading in calls:
-            tokens = self.encoder.prompt(request.prompt) + list(reading.tokens)
+            tokens = self.encoder.prompt(prompt_of(request)) + list(reading.tokens)
             tree.extend([], tokens, len(tokens))
         return tree.slots
 
@@ -112,22 +114,27 @@ class LocalModel:
         with torch.inference_mode():
             return [(done.ticket, done.reply) for done in runner.step() if done.reply]
 
-    def cancel(self) -> None:
-        self._refused.clear()
-        if self._runner is not None:
+    def cancel(self, ticket: int | None = None) -> None:
+        self._refused = [entry for entry in self._refused if ticket not in (None, entry[0])]
+        if self._runner is not None and ticket is None:
             self._runner.cancel()
+        elif self._runner is not None and ticket is not None:
+            self._runner.drop(ticket)
 
     def _sequence(self, ticket: int, request: Request) -> Sequence:
-        prompt = request.prompt
+        prompt = prompt_of(request)
         texts = [prompt] if isinstance(prompt, str) else [turn.content for turn in prompt]
         characters = sum(map(len, texts)) + len(getattr(request, "text", ""))
         if characters > _MOST_CHARACTERS_PER_TOKEN * self.context:
             raise self._too_long(f"has {characters:,} characters")
         tokens = self.encoder.prompt(prompt)
         sequence: Sequence
+        to_write = 0
         match request:
             case Generate():
-                sequence = Generating(ticket, tokens, self.encoder, request)
+                writing = writing_of(request, room=self.context - len(tokens))
+                sequence = Generating(ticket, tokens, self.encoder, request.states, writing)
+                to_write = writing.max_tokens
             case Likelihood():
                 reply = self.encoder.continuation(prompt, request.text)
                 sequence = Following(ticket, tokens, self.encoder, request.states, reply)
@@ -138,7 +145,7 @@ class LocalModel:
                 sequence = Inspecting(ticket, tokens)
         if not tokens:
             raise InputError("The prompt is empty. Give the model some text to go on from.")
-        needed = len(sequence.tokens) + getattr(request, "max_tokens", 0)
+        needed = len(sequence.tokens) + to_write
         if needed > self.context:
             raise self._too_long(f"needs {needed:,} tokens with its prompt and answer")
         return sequence

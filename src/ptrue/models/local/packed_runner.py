@@ -47,6 +47,11 @@ class PackedRunner:
         self._paths.clear()
         self._waiting.clear()
 
+    def drop(self, ticket: int) -> None:
+        self._waiting = deque(s for s in self._waiting if s.ticket != ticket)
+        for sequence in [s for s in self._paths if s.ticket == ticket]:
+            self._cache.release(self._paths.pop(sequence))
+
     def step(self) -> list[Sequence]:
         try:
             self._forward(self._schedule())

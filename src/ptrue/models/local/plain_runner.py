@@ -25,6 +25,9 @@ class PlainRunner:
     def cancel(self) -> None:
         self._waiting.clear()
 
+    def drop(self, ticket: int) -> None:
+        self._waiting = deque(s for s in self._waiting if s.ticket != ticket)
+
     def step(self) -> list[Sequence]:
         if not self._waiting:
             return []

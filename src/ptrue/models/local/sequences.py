@@ -7,8 +7,9 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
+from ptrue.models.local.chat import Writing, with_tool_calls
 from ptrue.models.local.encoding import Encoder
-from ptrue.models.protocol import Generate, Missing, Reading, Reply, States
+from ptrue.models.protocol import Missing, Reading, Reply, States
 
 
 class Sequence(ABC):
@@ -97,31 +98,37 @@ class Following(_Replying):
 
 
 class Generating(_Replying):
-    def __init__(self, ticket: int, prompt: list[int], encoder: Encoder, request: Generate) -> None:
-        super().__init__(ticket, prompt, encoder, request.states)
-        self._request = request
+    def __init__(
+        self, ticket: int, prompt: list[int], encoder: Encoder, states: bool, writing: Writing
+    ) -> None:
+        super().__init__(ticket, prompt, encoder, states)
+        self._writing = writing
 
     def _read(self, logprobs: Tensor, entropy: float, states: Tensor) -> Reading | None:
         token = self._pick(logprobs)
         reply = self.tokens[self._start :]
+        stopped = self._writing.stopped(self._encoder.decode(reply)) if self._writing.stop else None
+        if stopped is not None:
+            return self._reading(stopped, True, states)
         if token in self._encoder.enders:
             self._record(None, logprobs, entropy, states)
-            return self._reading(self._encoder.decode([*reply, token]), True, states)
-        if len(reply) == self._request.max_tokens:
+            reading = self._reading(self._encoder.decode([*reply, token]), True, states)
+            return with_tool_calls(reading) if self._writing.tools else reading
+        if len(reply) == self._writing.max_tokens:
             return self._reading(self._encoder.decode(reply), False, states)
         self._record(token, logprobs, entropy, states)
         self.tokens.append(token)
         return None
 
     def _pick(self, logprobs: Tensor) -> int:
-        if self._request.temperature == 0:
+        if self._writing.temperature == 0:
             return int(logprobs.argmax())
         # Gumbel-max, with noise that depends on the seed and the text alone. Unlike a walk along
         # the cumulative sum, it is not thrown by the rounding differences between batches.
-        digest = hashlib.sha256(repr((self._request.seed, self.tokens)).encode()).digest()
+        digest = hashlib.sha256(repr((self._writing.seed, self.tokens)).encode()).digest()
         generator = torch.Generator(logprobs.device).manual_seed(int.from_bytes(digest[:7]))
         uniform = torch.rand(logprobs.shape, generator=generator, device=logprobs.device)
-        return int((logprobs / self._request.temperature - (-uniform.log()).log()).argmax())
+        return int((logprobs / self._writing.temperature - (-uniform.log()).log()).argmax())
 
 
 def distributions(logits: Tensor) -> tuple[Tensor, list[float]]:

@@ -1,0 +1,87 @@
+"""Ways to combine and observe jobs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
+
+from ptrue.models.protocol import (
+    Call,
+    Generate,
+    Job,
+    Model,
+    Reading,
+    Reply,
+    Request,
+    Routed,
+    is_served,
+)
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a result took. A figure is None if a server did not count, or has no price."""
+
+    calls: int = 0
+    input_tokens: int | None = 0
+    output_tokens: int | None = 0
+    price: float | None = None
+    """Of the calls to servers, in the currency of the prices given."""
+
+
+def together(jobs: Sequence[Job[T]]) -> Job[list[T]]:
+    """Run jobs side by side, so that their requests share batches."""
+    results: dict[int, T] = {}
+    answered: dict[int, list[Reply] | None] = dict.fromkeys(range(len(jobs)))
+    while True:
+        asked: dict[int, Sequence[Call]] = {}
+        for index, replies in answered.items():
+            try:
+                asked[index] = next(jobs[index]) if replies is None else jobs[index].send(replies)
+            except StopIteration as stop:
+                results[index] = stop.value
+        if not asked:
+            return [results[index] for index in range(len(jobs))]
+        arrived = iter((yield [call for calls in asked.values() for call in calls]))
+        answered = {index: list(islice(arrived, len(calls))) for index, calls in asked.items()}
+
+
+def metered(job: Job[T]) -> Job[tuple[T, Cost]]:
+    """The job's result and its cost. A request that it repeats is answered from memory."""
+    seen: dict[Call, Reply] = {}
+    try:
+        calls = next(job)
+        while True:
+            new = [call for call in dict.fromkeys(calls) if call not in seen]
+            seen.update(zip(new, (yield new), strict=True))
+            calls = job.send([seen[call] for call in calls])
+    except StopIteration as stop:
+        made = {c: r for c, r in seen.items() if isinstance(c, Routed) and isinstance(r, Reading)}
+        return stop.value, cost_of(made)
+
+
+def by_model(calls: dict[Routed, Reading]) -> dict[Model, list[tuple[Request, Reading]]]:
+    grouped: dict[Model, list[tuple[Request, Reading]]] = {}
+    for call, reading in calls.items():
+        grouped.setdefault(call.model, []).append((call.request, reading))
+    return grouped
+
+
+def cost_of(calls: dict[Routed, Reading]) -> Cost:
+    read = written = 0
+    prices: list[float | None] = []
+    for model, made in by_model(calls).items():
+        if is_served(model):
+            counts = [reading.usage for _, reading in made if reading.usage]
+            if len(counts) < len(made):
+                return Cost(len(calls), None, None)
+            into, out = map(sum, zip(*counts, strict=True))
+            prices.append(model.price.of(into, out) if model.price else None)
+        else:
+            out = sum(len(r.tokens) for request, r in made if isinstance(request, Generate))
+            into = max(0, model.cost(made) - out)
+        read, written = read + into, written + out
+    known = [price for price in prices if price is not None]
+    return Cost(len(calls), read, written, sum(known) if known and known == prices else None)
