@@ -3,12 +3,21 @@
 from collections.abc import Iterable
 
 from ptrue.errors import InputError
-from ptrue.signals import agreement, entropy, likelihood, p_true, probes
+from ptrue.signals import (
+    agreement,
+    entropy,
+    likelihood,
+    p_true,
+    probes,
+    support,
+    tool_call,
+    verbalised,
+)
 from ptrue.signals.signal import Signal
 
 SIGNALS: dict[str, Signal] = {
     signal.name: signal
-    for module in (likelihood, entropy, probes, agreement, p_true)
+    for module in (likelihood, entropy, probes, agreement, p_true, verbalised, support, tool_call)
     for signal in module.SIGNALS
 }
 
