@@ -4,7 +4,8 @@ import hashlib
 import hmac
 import re
 from collections.abc import Sequence
-from ipaddress import ip_address
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address, ip_address
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -61,10 +62,22 @@ class SameOrigin:
             return False
         if name in self._hosts or is_loopback(name):
             return True
-        try:
-            return ip_address(name) == ip_address((scope.get("server") or ("",))[0])
-        except ValueError:
-            return False
+        address = _address(name)
+        return address is not None and address == _arrived_on(scope)
+
+
+class LoopbackOnly:
+    """For an application without keys, which must not answer a network by accident."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        address = _arrived_on(scope) if scope["type"] == "http" else None
+        if address is None or address.is_loopback:
+            return await self._app(scope, receive, send)
+        message = "This gateway has no client keys, so it serves only loopback. Give it keys."
+        await Refusal(403, "loopback_only", message).response()(scope, receive, send)
 
 
 class Keys:
@@ -113,17 +126,26 @@ def host_name(host: str) -> str:
 
 
 def is_loopback(name: str) -> bool:
-    if name in ("127.0.0.1", "localhost"):
-        return True
+    address = _address(name)
+    return name == "localhost" if address is None else address.is_loopback
+
+
+@lru_cache(maxsize=64)
+def _address(name: str) -> IPv4Address | IPv6Address | None:
     try:
-        return ip_address(name).is_loopback
+        address = ip_address(name)
     except ValueError:
-        return False
+        return None
+    return getattr(address, "ipv4_mapped", None) or address
+
+
+def _arrived_on(scope: Scope) -> IPv4Address | IPv6Address | None:
+    return _address(scope["server"][0]) if scope.get("server") else None
 
 
 def _name(authority: str) -> str | None:
     match = _AUTHORITY.fullmatch(authority)
-    return match and (match[1] or match[2].removesuffix("."))
+    return (match[1] or match[2].removesuffix(".")) if match else None
 
 
 def _header(scope: Scope, name: bytes) -> list[str]:
