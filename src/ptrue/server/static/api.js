@@ -1,0 +1,44 @@
+// The key stays in this tab's session, so that a reload needs no link.
+
+const STORED = "ptrue review key";
+
+export class ApiError extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const hasKey = () => sessionStorage.getItem(STORED) !== null;
+export const setKey = (key) => sessionStorage.setItem(STORED, key.trim());
+export const forgetKey = () => sessionStorage.removeItem(STORED);
+
+export function takeKeyFromLink() {
+  if (!location.hash.startsWith("#key=")) return;
+  let key = location.hash.slice("#key=".length);
+  try {
+    key = decodeURIComponent(key);
+  } catch {
+    // A bare % belongs to the key.
+  }
+  setKey(key);
+  history.replaceState(null, "", location.pathname);
+}
+
+export async function request(path, body) {
+  const key = sessionStorage.getItem(STORED) ?? "";
+  if (!/^[!-~]+$/.test(key)) throw new ApiError(401, "That is not the review key.");
+  const options = { headers: { Authorization: `Bearer ${key}` } };
+  if (body) {
+    options.headers["Content-Type"] = "application/json";
+    Object.assign(options, { method: "POST", body: JSON.stringify(body) });
+  }
+  const response = await fetch(`review/api/${path}`, options).catch(() => {
+    throw new ApiError(0, "The server does not answer. Check that it is running, then try again.");
+  });
+  if (response.ok) return response;
+  const reply = await response.json().catch(() => ({}));
+  throw new ApiError(response.status, reply.error?.message ?? `Error ${response.status}.`);
+}
+
+export const call = async (path, body) => (await request(path, body)).json();

@@ -1,0 +1,117 @@
+import { call, forgetKey, hasKey, request, setKey, takeKeyFromLink } from "./api.js";
+import { showCalibration } from "./calibration.js";
+import { $, count, html, note, show, when } from "./dom.js";
+import { Queue } from "./queue.js";
+
+const POLL_MS = 10_000;
+const ALARMS = {
+  risk: "The promised risk is broken",
+  drift: "Confidences have drifted",
+  unscored: "Answers have no confidence",
+  model: "The model has changed",
+};
+const tabs = document.querySelectorAll("[data-tab]");
+const queue = new Queue(attempt, showStatus);
+let current = null;
+let status = null;
+
+async function attempt(action) {
+  try {
+    await action();
+    $("problem").hidden = true;
+  } catch (error) {
+    if (error.status === 401) lock();
+    $("problem").textContent = error.message;
+    $("problem").hidden = false;
+  }
+}
+
+function select(name) {
+  current = name;
+  for (const tab of tabs) {
+    $(tab.dataset.tab).hidden = tab.dataset.tab !== name;
+    tab.ariaCurrent = tab.dataset.tab === name ? "page" : null;
+  }
+}
+
+function lock() {
+  forgetKey();
+  select(null);
+  $("tabs").hidden = true;
+  $("unlock").hidden = false;
+  $("key").focus();
+}
+
+function showStatus(latest) {
+  const changed = JSON.stringify(latest.alarms) !== JSON.stringify(status?.alarms);
+  status = latest;
+  $("title").textContent = status.title;
+  $("waiting").textContent = count(status.waiting);
+  $("tabs").hidden = status.mode === "label";
+  queue.update(status);
+  if (changed) showAlarms(status.alarms);
+}
+
+function showAlarms(alarms) {
+  $("alarm-count").textContent = alarms.length;
+  $("alarm-count").hidden = !alarms.length;
+  const cards = alarms.map(({ test, message, time }) => {
+    const button = html("button", {}, "Acknowledge");
+    button.onclick = () => attempt(async () => showStatus(await call(`acknowledge/${test}`, {})));
+    return html("div", { class: "card alarm" },
+      html("h2", {}, ALARMS[test]), html("p", {}, message),
+      html("div", { class: "row spread" },
+        note(`Since ${when(time)}. Acknowledging restarts this test.`), button));
+  });
+  const calm = html("div", { class: "card empty" }, html("h2", {}, "No alarms"),
+    note("Confidences and the upstream model are watched on every answer. " +
+      "The promised risk is watched only as audits are labelled."));
+  show("alarms", ...(cards.length ? cards : [calm]));
+}
+
+async function showOverview() {
+  const overview = await call("overview");
+  showCalibration(overview);
+  $("exportable").textContent = `Rows to export: ${count(overview.exportable)}. ` +
+    `Their text is erased ${+overview.retention_days.toPrecision(3)} days after the answer.`;
+}
+
+async function open(name) {
+  await attempt(async () => {
+    showStatus(await call("status"));
+    $("unlock").hidden = true;
+    select(name ?? current ?? "queue");
+    if (current === "calibration" || current === "export") await showOverview();
+  });
+  if (current === "queue" && $("problem").hidden) await queue.refresh();
+}
+
+async function download(suffix) {
+  const url = URL.createObjectURL(await (await request(`audits.${suffix}`)).blob());
+  html("a", { href: url, download: `audits.${suffix}` }).click();
+  setTimeout(() => URL.revokeObjectURL(url), 60_000);
+}
+
+function start() {
+  takeKeyFromLink();
+  if (hasKey()) open();
+  else lock();
+}
+
+for (const tab of tabs) tab.onclick = () => open(tab.dataset.tab);
+for (const button of document.querySelectorAll("[data-export]")) {
+  button.onclick = () => attempt(() => download(button.dataset.export));
+}
+$("unlock").onsubmit = (event) => {
+  event.preventDefault();
+  setKey($("key").value);
+  $("key").value = "";
+  open();
+};
+// A verdict that failed to save keeps its message until the next action.
+setInterval(() => {
+  const failed = current === "queue" && queue.item && !$("problem").hidden;
+  if (current && status.mode === "gateway" && !document.hidden && !failed) open();
+}, POLL_MS);
+addEventListener("hashchange", start);
+start();
