@@ -105,7 +105,9 @@ def schema_fault(call: Call, tools: Sequence[Tool]) -> str | None:
             return f"the call of {tool.name} has a number too large to check against its schema"
         except (RecursionError, Unresolvable, re.error) as error:
             raise _unusable(error) from None
-    return violation and f"the call of {tool.name} does not fit its schema: {_explain(violation)}"
+    if violation is None:
+        return None
+    return f"the call of {tool.name} does not fit its schema: {_explain(violation)}"
 
 
 def _function(item: Any) -> dict[str, Any]:

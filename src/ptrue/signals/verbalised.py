@@ -24,6 +24,7 @@ _STATED = re.compile(
     (?P<percent>\ ?(?:%|per\ ?cent))?""",
     re.VERBOSE,
 )
+_MARKUP = re.compile(r"""[*_`"\[\]\r]|(?<!\w)'|'(?!\w)""")
 _MORE_NUMBER = re.compile(r"\w|[.,]\d| ?(?:[-\u2013/|]|to|or|out of|in) ?\.?\d")
 _NOTHING_MORE = re.compile(r"(?: confiden\w+| probability| sure| certain)?[ .)]*(?:\n|$)")
 _NEGATION = re.compile(r"\b(?:not|never|neither|cannot)\b|n't\b")
@@ -45,7 +46,7 @@ def parse_stated(reply: str) -> float:
     No error quotes the reply, since a judge may repeat an answer that is being withheld.
     """
     text = unicodedata.normalize("NFKC", without_thinking(reply)).lower().replace("\u2019", "'")
-    text = re.sub(r"[ \t]+", " ", re.sub(r"""[*_`"<>\[\]\r]|(?<!\w)'|'(?!\w)""", "", text))
+    text = re.sub(r"[ \t]+", " ", _MARKUP.sub("", re.sub(r"<([^<>]*)>", r"\1", text)))
     stated = {_statement(match) for match in _STATED.finditer(text) if _is_confidence(match)}
     if not stated:
         raise Unmeasurable("the judge did not reply with a verdict and a probability")
