@@ -1,0 +1,152 @@
+"""JSON in and JSON out through the OpenAI SDK, with bounded concurrency, a timeout and retries."""
+
+import asyncio
+import json
+import random
+import ssl
+from functools import cached_property
+from typing import Any
+
+import httpx2
+from openai import APIConnectionError, APIStatusError, AsyncOpenAI, Omit, RequestOptions
+
+from ptrue.errors import InputError
+from ptrue.models.protocol import Failed
+from ptrue.models.remote.address import parse_address
+from ptrue.models.remote.failures import MALFORMED, UNREACHABLE, from_response, is_transient, tidy
+from ptrue.models.server import Server
+
+FIRST_WAIT = 0.5
+LONGEST_BACKOFF = 8.0
+LONGEST_RETRY_AFTER = 60.0
+_CONNECT_TIMEOUT = 10.0
+_NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+
+
+class _Client(AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | Omit]:
+        # The SDK's own would add OPENAI_ORG_ID, OPENAI_PROJECT_ID and OPENAI_CUSTOM_HEADERS.
+        json_type = "application/json"
+        return {"Accept": json_type, "Content-Type": json_type, "User-Agent": "ptrue"}
+
+
+class _Pool:
+    """One event loop's clients, each with a single connection.
+
+    A shared client would poll every idle connection twice in each request.
+    """
+
+    def __init__(self, size: int) -> None:
+        self.slots = asyncio.Semaphore(size)
+        self.clients: list[_Client] = []
+        self.idle: list[_Client] = []
+
+
+class Transport:
+    def __init__(self, server: Server) -> None:
+        self.address = parse_address(server.base_url)
+        key = server.api_key
+        if key and not (key.isascii() and key.isprintable() and key == key.strip()):
+            raise InputError(f"The API key holds a character that no key has. {server.key_advice}")
+        self._server = server
+        self._options: RequestOptions = {
+            "headers": {"Authorization": f"Bearer {key}" if key else Omit()}
+        }
+        self._pools: dict[asyncio.AbstractEventLoop, _Pool] = {}
+        self._has_answered = False
+
+    async def post(
+        self, route: str, body: dict[str, Any], retries: int | None = None
+    ) -> dict[str, Any] | Failed:
+        pool, content = self._pool(), json.dumps(body).encode()
+        retries = self._server.retries if retries is None else retries
+        backoff = FIRST_WAIT
+        while True:
+            async with pool.slots:
+                outcome = await self._attempt(pool, route, content)
+                if not isinstance(outcome, Failed) or not retries or not _worth_retrying(outcome):
+                    return outcome
+                retries -= 1
+                wait = backoff * random.uniform(0.5, 1)
+                backoff = min(2 * backoff, LONGEST_BACKOFF)
+                if outcome.status == 429 or outcome.retry_after is not None:
+                    # The slot stays taken, or another request would press the server in its place.
+                    await asyncio.sleep(max(wait, outcome.retry_after or 0))
+                    continue
+            await asyncio.sleep(wait)
+
+    async def aclose(self) -> None:
+        """Close the running loop's connections. A later request opens new ones."""
+        if pool := self._pools.pop(asyncio.get_running_loop(), None):
+            for client in pool.clients:
+                await client.close()
+
+    async def _attempt(self, pool: _Pool, route: str, content: bytes) -> dict[str, Any] | Failed:
+        client = pool.idle.pop() if pool.idle else self._new_client(pool)
+        timeout, key = self._server.timeout, self._server.api_key
+        try:
+            async with asyncio.timeout(timeout):
+                response = await client.post(
+                    route, cast_to=httpx2.Response, content=content, options=self._options
+                )
+        except APIStatusError as error:
+            response = error.response
+        except TimeoutError:
+            return Failed(f"the server gave no reply in {timeout:g} s", 504, "upstream_timeout")
+        except APIConnectionError as error:
+            cause = error.__cause__ or error
+            detail = tidy(str(cause), key) or type(cause).__name__
+            if not isinstance(cause, _NO_CONNECTION):
+                return Failed(f"the server's reply was cut off ({detail})", code="upstream_cut")
+            code = "upstream_down" if self._has_answered else UNREACHABLE
+            return Failed(f"the server cannot be reached ({detail})", code=code)
+        finally:
+            pool.idle.append(client)
+        self._has_answered = True
+        if response.is_success:
+            try:
+                data = json.loads(response.content)
+            except (ValueError, RecursionError):
+                data = None
+            if not isinstance(data, dict):
+                return Failed("the server's reply is not a JSON object", code=MALFORMED)
+            if not data.get("error"):
+                return data
+        return from_response(response.status_code, response.headers, response.text, key)
+
+    def _pool(self) -> _Pool:
+        loop = asyncio.get_running_loop()
+        if loop not in self._pools:
+            for old in list(self._pools):
+                if old.is_closed():
+                    self._pools.pop(old, None)
+            self._pools[loop] = _Pool(self._server.concurrency)
+        return self._pools[loop]
+
+    def _new_client(self, pool: _Pool) -> _Client:
+        # The environment's proxies are used, except to reach this machine.
+        http = httpx2.AsyncClient(
+            verify=self._tls, follow_redirects=False, trust_env=not self.address.loopback
+        )
+        client = _Client(
+            # Given here so that none is taken from the environment. Each request has the real key.
+            api_key="unused",
+            admin_api_key="",
+            base_url=self.address.root,
+            default_query=dict(self.address.query),
+            timeout=httpx2.Timeout(None, connect=min(_CONNECT_TIMEOUT, self._server.timeout / 2)),
+            max_retries=0,
+            http_client=http,
+        )
+        pool.clients.append(client)
+        return client
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return httpx2.create_ssl_context()
+
+
+def _worth_retrying(failure: Failed) -> bool:
+    too_long = (failure.retry_after or 0) > LONGEST_RETRY_AFTER
+    return is_transient(failure) and failure.code != UNREACHABLE and not too_long
