@@ -5,7 +5,8 @@ import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -39,8 +40,9 @@ class Documents:
         self.digest = hashlib.sha256(json.dumps(texts).encode()).hexdigest()
         self._passages = list(dict.fromkeys(p for _, text in texts for p in cut_passages(text)))
         self._vocabulary: dict[str, int] = {}
+        vocabulary, normalise = self._vocabulary, cache(words)
         numbered = [
-            [self._vocabulary.setdefault(term, len(self._vocabulary)) for term in _terms(passage)]
+            [vocabulary.setdefault(term, len(vocabulary)) for term in _terms(passage, normalise)]
             for passage in self._passages
         ]
         if not self._vocabulary:
@@ -86,9 +88,9 @@ def _pieces(text: str, level: int) -> Iterator[tuple[str, int]]:
             yield piece, count
 
 
-def _terms(text: str) -> tuple[str, ...]:
+def _terms(text: str, normalise: Callable[[str], tuple[str, ...]] = words) -> list[str]:
     # Apostrophes part words here, so that "école" finds "l'école" and "Oslo" finds "Oslo's".
-    return words(re.sub("['\u2019]", " ", text))
+    return [term for chunk in re.split(r"[\s'\u2019]+", text) for term in normalise(chunk)]
 
 
 def _files(root: Path) -> list[Path]:
