@@ -5,11 +5,11 @@ import pytest
 from starlette.responses import PlainTextResponse
 
 from ptrue.errors import InputError
-from ptrue.server.access import Keys, SameOrigin, check_keys
+from ptrue.server.access import Keys, LoopbackOnly, SameOrigin, check_keys
 from ptrue.server.errors import Refusal
 
 
-def call(*headers, hosts=(), arrived_on="127.0.0.1"):
+def call(*headers, hosts=(), arrived_on="127.0.0.1", keyless=False):
     sent = []
 
     async def send(message):
@@ -20,7 +20,8 @@ def call(*headers, hosts=(), arrived_on="127.0.0.1"):
         "server": (arrived_on, 8000),
         "headers": [(name.encode(), value.encode()) for name, value in headers],
     }
-    asyncio.run(SameOrigin(PlainTextResponse("in"), hosts)(scope, None, send))
+    app = LoopbackOnly(PlainTextResponse("in")) if keyless else PlainTextResponse("in")
+    asyncio.run(SameOrigin(app, hosts)(scope, None, send))
     if sent[0]["status"] == 403:
         return json.loads(sent[1]["body"])["error"]["code"]
     return sent[1]["body"].decode()
@@ -89,7 +90,7 @@ def test_any_of_the_keys_opens():
     for wrong in (None, "", "Bearer", "Bearer firs", "Bearer firsté", "Basic first", "first"):
         with pytest.raises(Refusal) as refusal:
             keys.check(wrong)
-        assert refusal.value.status == 401
+        assert refusal.value.status_code == 401
 
 
 @pytest.mark.parametrize(
@@ -106,3 +107,8 @@ def test_unusable_keys_are_refused_without_being_repeated(api_keys, review_key):
     with pytest.raises(InputError) as error:
         check_keys(api_keys, review_key)
     assert "s3cret" not in str(error.value)
+
+
+def test_without_keys_only_loopback_is_served():
+    assert call(("host", "localhost"), arrived_on="192.0.2.7", keyless=True) == "loopback_only"
+    assert call(("host", "localhost"), arrived_on="::ffff:127.0.0.1", keyless=True) == "in"

@@ -1,0 +1,138 @@
+"""The `serve` command."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import ptrue
+from ptrue.cli import options as o
+from ptrue.models.server import CONCURRENCY, TIMEOUT
+from ptrue.server.settings import ABSTAIN_MESSAGE, AUDIT_RATE, MAX_QUEUE, RETENTION_DAYS, Settings
+
+
+def serve(
+    profile: o.Profile = None,
+    model: o.Model = None,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    allow_hosts: Annotated[
+        list[str] | None,
+        Option("--allow-host", metavar="NAME", help="A name that clients use. May be repeated."),
+    ] = None,
+    db: Annotated[Path, Option(help="The file of answers, reviews and feedback.")] = Path(
+        "ptrue-gateway.sqlite"
+    ),
+    audit_rate: Annotated[
+        float, Option(help="The share of answers drawn at random for review.")
+    ] = AUDIT_RATE,
+    retention_days: Annotated[float, Option(help="How long text is kept.")] = RETENTION_DAYS,
+    tool_threshold: Annotated[
+        float | None, Option(help="Release tool calls from this confidence up.")
+    ] = None,
+    max_queue: Annotated[int, Option(help="The most requests in hand at once.")] = MAX_QUEUE,
+    abstain_message: Annotated[
+        str, Option(help="Sent in place of an answer that is not accepted.")
+    ] = ABSTAIN_MESSAGE,
+    threshold: o.Threshold = None,
+    signals: o.Signals = None,
+    policy: o.Policy = None,
+    system: o.System = None,
+    prompt_file: o.PromptFile = None,
+    max_tokens: o.MaxTokens = None,
+    seed: o.Seed = 0,
+    base_url: o.BaseUrl = None,
+    judge: o.Judge = None,
+    judge_base_url: o.JudgeBaseUrl = None,
+    prices: o.Prices = None,
+    concurrency: o.Concurrency = CONCURRENCY,
+    timeout: o.Timeout = TIMEOUT,
+    extra_body: o.ExtraBody = None,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    low_memory: o.LowMemory = False,
+) -> None:
+    """Run an OpenAI-compatible gateway that gates each answer.
+
+    Clients' keys come from PTRUE_API_KEYS, separated by commas, and the review page's key from
+    PTRUE_REVIEW_KEY. Off loopback, both are required.
+    """
+    if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
+        raise ptrue.PtrueError(
+            "The gateway needs the `serve` extra. Install it with: pip install 'ptrue[serve]'"
+        )
+    import logging
+    import secrets
+
+    from ptrue.server.access import is_loopback
+    from ptrue.server.ledger_file import LedgerFile
+    from ptrue.server.running import Runner, address, listen
+
+    api_keys, own_review_key = _keys(required=not is_loopback(host.lower()))
+    review_key = own_review_key or secrets.token_urlsafe(24)
+    settings = Settings(
+        db=db,
+        api_keys=api_keys,
+        review_key=review_key,
+        allow_hosts=[*(allow_hosts or ()), *({host} - {"0.0.0.0", "::"})],
+        audit_rate=audit_rate,
+        retention_days=retention_days,
+        tool_threshold=tool_threshold,
+        max_queue=max_queue,
+        abstain_message=abstain_message,
+    )
+    price_list, fields = o.prices(prices), o.body(extra_body)
+    if db.exists():
+        LedgerFile(db).close()
+    with listen(host, port) as listener:
+        from ptrue.cli import output
+        from ptrue.server.app import build_app
+
+        output.note("Loading the model")
+        guard = ptrue.load(
+            profile,
+            model=model,
+            base_url=base_url,
+            judge=judge,
+            judge_base_url=judge_base_url,
+            policy=policy,
+            prices=price_list,
+            concurrency=concurrency,
+            timeout=timeout,
+            extra_body=fields,
+            threshold=threshold,
+            signals=signals,
+            system=system,
+            prompt_file=prompt_file,
+            max_tokens=max_tokens,
+            seed=seed,
+            device=device,
+            precision=precision,
+            low_memory=low_memory,
+        )
+        app, url = build_app(guard, settings), address(listener)
+
+        def ready() -> None:
+            if app.state.gateway.chat.promise.threshold is None:
+                output.note("There is no threshold, so answers are scored and released ungated.")
+            key = " (with PTRUE_REVIEW_KEY)" if own_review_key else f"#key={review_key}"
+            output.note(f"Base URL: {url}/v1\nReview:   {url}/review{key}")
+
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        Runner(app, ready).run([listener])
+
+
+def _keys(required: bool) -> tuple[list[str], str | None]:
+    listed = os.environ.get("PTRUE_API_KEYS", "")
+    api_keys = [key.strip() for key in listed.split(",") if key.strip()]
+    review_key = os.environ.get("PTRUE_REVIEW_KEY", "").strip() or None
+    if listed and not api_keys:
+        raise ptrue.InputError("PTRUE_API_KEYS is set but holds no key. List keys, or unset it.")
+    if required and not (api_keys and review_key):
+        raise ptrue.InputError(
+            "Off loopback, anyone who can reach the port could use the model and read its answers. "
+            "Set PTRUE_API_KEYS and PTRUE_REVIEW_KEY, or leave out --host."
+        )
+    return api_keys, review_key

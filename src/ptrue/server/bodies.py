@@ -1,0 +1,145 @@
+"""What clients send. These classes check a request, and describe it on the OpenAPI page."""
+
+from typing import Annotated, Any, Self, TypeVar
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    field_validator,
+    model_validator,
+)
+
+from ptrue.server.errors import invalid
+
+MAX_COMMENT = 10_000
+_OWN_FIELDS = frozenset(("model", "messages", "stream", "stream_options", "n", "ptrue"))
+
+
+def _either(kinds: str) -> WrapValidator:
+    """One message for a union, in place of one for each of its members."""
+
+    def check(value: Any, usual: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return usual(value)
+        except ValidationError:
+            raise ValueError(f"Input should be {kinds}") from None
+
+    return WrapValidator(check)
+
+
+Texts = Annotated[str | list[str], _either("text or a list of texts")]
+Content = Annotated[str | list[dict[str, Any]], _either("text or a list of parts")]
+Context = Annotated[Texts | None, Field(description="Text to answer from, or a list of passages.")]
+
+
+class _Open(BaseModel):
+    model_config = ConfigDict(strict=True, extra="allow")
+
+
+class _Closed(BaseModel):
+    model_config = ConfigDict(strict=True, extra="forbid")
+
+
+class Turn(_Open):
+    role: str = Field(description="system, developer, user, assistant or tool.")
+    content: Content | None = Field(None, description="Text, or parts of type text.")
+    tool_calls: list[dict[str, Any]] | None = None
+    tool_call_id: str | None = None
+    name: str | None = None
+
+
+class Function(_Open):
+    name: str
+    description: str | None = None
+    parameters: dict[str, Any] | None = Field(None, description="A JSON schema.")
+
+
+class Tool(_Open):
+    type: str = "function"
+    function: Function
+
+
+class StreamOptions(_Open):
+    include_usage: bool | None = None
+
+
+class GateOptions(_Closed):
+    """The gateway's own part of a request."""
+
+    context: Context = None
+    fields: bool = Field(False, description="Give a confidence for each field of a JSON answer.")
+
+
+class CompletionRequest(_Open):
+    """OpenAI's chat request. Fields that are not listed go to the model as they are."""
+
+    messages: list[Turn] = Field(min_length=1, fail_fast=True)
+    model: str | None = Field(None, description="Any name. The gateway's model answers.")
+    stream: bool | None = Field(None, description="Chunks are sent once the decision is made.")
+    stream_options: StreamOptions | None = None
+    n: int | None = Field(None, description="Only 1.", json_schema_extra={"enum": [1, None]})
+    ptrue: GateOptions | None = None
+    tools: Annotated[list[Tool], Field(fail_fast=True)] | None = None
+    tool_choice: Annotated[str | dict[str, Any], _either("text or an object")] | None = None
+    response_format: dict[str, Any] | None = None
+    max_tokens: int | None = Field(None, ge=1)
+    max_completion_tokens: int | None = Field(None, ge=1)
+    temperature: float | None = Field(None, ge=0)
+    top_p: float | None = Field(None, ge=0, le=1)
+    seed: int | None = None
+    stop: Texts | None = None
+    logprobs: bool | None = None
+    top_logprobs: int | None = Field(None, ge=0)
+
+    @field_validator("n")
+    @classmethod
+    def _one_choice(cls, n: int | None) -> int | None:
+        if n not in (None, 1):
+            raise ValueError("Only one choice is gated at a time. Send a request for each")
+        return n
+
+
+class ScoreRequest(_Closed):
+    """An answer from anywhere, with either a question or messages."""
+
+    question: str | None = None
+    messages: Annotated[list[Turn], Field(min_length=1, fail_fast=True)] | None = None
+    answer: str
+    context: Context = None
+    support: bool = Field(False, description="Ask whether the context backs the answer.")
+    model: str | None = Field(None, description="Any name. The gateway's model judges.")
+
+    @model_validator(mode="after")
+    def _asks_once(self) -> Self:
+        if (self.question is None) == (self.messages is None):
+            raise ValueError("Give either a question or messages")
+        return self
+
+
+class FeedbackRequest(_Closed):
+    id: str = Field(description="The id of a completion or a score.")
+    correct: bool
+    comment: str | None = Field(None, max_length=MAX_COMMENT)
+
+
+Body = TypeVar("Body", bound=BaseModel)
+
+
+def checked(kind: type[Body], content: Any) -> Body:
+    try:
+        return kind.model_validate(content)
+    except ValidationError as error:
+        raise invalid(error.errors(include_url=False, include_input=False)[0]) from None
+
+
+def passed_on(content: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a chat request that are the model's business."""
+    return {name: value for name, value in content.items() if name not in _OWN_FIELDS}
+
+
+def joined(context: str | list[str] | None) -> str | None:
+    return "\n\n".join(context) if isinstance(context, list) else context
