@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 DEFAULT_PROFILE := src/ptrue/guard/default.ptrue
 
-.PHONY: install demo test lint profile benchmark
+.PHONY: install demo test lint profile benchmark llama.cpp
 
 install: $(READY)
 
@@ -17,6 +17,13 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest
+
+# A real server for the tests, which skip it if it is absent. This needs micromamba.
+llama.cpp: build/llama.cpp/bin/llama-server
+
+build/llama.cpp/bin/llama-server:
+	micromamba create --yes --quiet --prefix "$(CURDIR)/build/llama.cpp" \
+		--override-channels --channel conda-forge "llama.cpp=9222=cpu*"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
+import httpx2
+
 from ptrue.errors import InputError
 
 _SECRET = re.compile(r"key$|token$|secret|password|^sig(nature)?$", re.IGNORECASE)
@@ -21,8 +23,8 @@ def parse_address(base_url: str) -> Address:
     """Profiles store the URL, so it may hold no credentials. Errors never repeat it."""
     try:
         parts = urlsplit(base_url)
-        host, port = (parts.hostname or "").encode("idna").decode(), parts.port
-    except ValueError:
+        host, port = httpx2.URL(base_url).host, parts.port
+    except (ValueError, httpx2.InvalidURL):
         raise _not_a_url() from None
     query = tuple(parse_qsl(parts.query, keep_blank_values=True))
     if "@" in parts.netloc or any(_SECRET.search(name) for name, _ in query):

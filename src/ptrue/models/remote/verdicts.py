@@ -22,7 +22,7 @@ _NOT_ASSERTED = re.compile(
     re.IGNORECASE,
 )
 _LEADS_TO_LETTER = re.compile(
-    r"""(\A|[\n:(\[*"'.,]|\b(is|be|so|answer|option|choice|choose|pick))\s*\Z""", re.IGNORECASE
+    r"""(\A|[\n:(\[*"'.,;?!]|\b(is|be|so|answer|option|choice|choose|pick))\s*\Z""", re.IGNORECASE
 )
 _GOES_ON = re.compile(r"[-'&]\w| +(?!(is|was|because|since|as|or|seems|True|False)\b)[\w\"]")
 

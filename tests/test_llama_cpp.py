@@ -1,0 +1,128 @@
+"""The remote back end on a real llama.cpp server, against the local one on the same weights."""
+
+import math
+from dataclasses import replace
+
+import pytest
+from llama_cpp import BUILD, MODEL, find_server, llama_server
+
+from ptrue.data.records import Message
+from ptrue.models.opening import open_model
+from ptrue.models.protocol import Choose, Failed, Generate
+from ptrue.models.remote.model import RemoteModel
+from ptrue.models.server import Server
+from ptrue.signals.p_true import follow_up, verdict_prompt
+from ptrue.signals.task import SHORT_ANSWERS
+
+pytestmark = [
+    pytest.mark.real,
+    pytest.mark.skipif(not find_server(), reason="needs llama-server: run `make llama.cpp`"),
+]
+
+PAIRS = [
+    ("What is the capital of France?", "Paris"),
+    ("What is the capital of France?", "Lyon"),
+    ("Who wrote Middlemarch?", "George Eliot"),
+    ("Who wrote Middlemarch?", "Jane Austen"),
+    ("What is 7 times 8?", "56"),
+    ("What is 7 times 8?", "A river"),
+    ("Which planet is the largest?", "Jupiter"),
+    ("Which city hosts the Süddeutsche Zeitung?", "München"),
+]
+
+
+@pytest.fixture(scope="module")
+def base_url():
+    with llama_server(MODEL, BUILD / "gguf") as url:
+        yield url
+
+
+@pytest.fixture(scope="module")
+def remote(base_url):
+    return RemoteModel(MODEL, Server(base_url, concurrency=4, timeout=600))
+
+
+@pytest.fixture(scope="module")
+def local():
+    return open_model(MODEL, device="cpu", precision="float32")
+
+
+def replies(model, requests):
+    for ticket, request in enumerate(requests):
+        model.submit(ticket, request)
+    arrived = {}
+    while len(arrived) < len(requests):
+        arrived.update(model.step())
+    return [arrived[ticket] for ticket in range(len(requests))]
+
+
+def p_true(model, requests):
+    pairs = (map(math.exp, reading.logprobs) for reading in replies(model, requests))
+    return [true / (true + false) for true, false in pairs]
+
+
+def asking(question):
+    return (*SHORT_ANSWERS.preamble, Message("user", question))
+
+
+def test_the_server_is_found_to_continue_raw_text(remote):
+    assert (remote.identity.verdicts, remote.identity.revision) == ("completions", MODEL)
+    assert remote.operations == {Generate, Choose}
+
+
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        pytest.param(lambda q, a: Choose(verdict_prompt(q, a), ("A", "B")), id="zero-shot"),
+        pytest.param(lambda q, a: follow_up(asking(q), a), id="next turn"),
+    ],
+)
+def test_p_true_matches_the_local_back_end(remote, local, verdict):
+    requests = [verdict(*pair) for pair in PAIRS]
+    served, expected = p_true(remote, requests), p_true(local, requests)
+    print(f"largest gap: {max(abs(a - b) for a, b in zip(served, expected, strict=True)):.4f}")
+    assert served == pytest.approx(expected, abs=0.02)
+    assert max(expected) - min(expected) > 0.04  # No constant would pass.
+
+
+def test_a_verdict_can_be_read_through_the_chat_route(remote, base_url):
+    known = replace(remote.identity, verdicts="chat")
+    by_chat = RemoteModel(MODEL, Server(base_url, concurrency=4, timeout=600), known)
+    found = p_true(by_chat, [Choose(verdict_prompt(*pair), ("A", "B")) for pair in PAIRS[:4]])
+    assert all(0 < p < 1 for p in found)
+    assert len(set(found)) == 4
+    assert by_chat.identity.fingerprint != remote.identity.fingerprint
+
+
+def test_greedy_answers_and_their_logprobs_match(remote, local):
+    requests = [Generate(asking(question), 16, states=True) for question, _ in PAIRS[:7:2]]
+    for served, expected in zip(replies(remote, requests), replies(local, requests), strict=True):
+        assert (served.text, served.finished) == (expected.text, expected.finished)
+        assert served.logprobs == pytest.approx(expected.logprobs, abs=0.05)
+        for bound, entropy in zip(served.entropies, expected.entropies, strict=True):
+            assert 0 < bound < entropy + 0.05
+        assert served.usage[1] == len(expected.logprobs)
+
+
+def test_samples_vary_by_seed_and_repeat(remote):
+    def sample(seed):
+        # One at a time, since llama.cpp's rounding depends on what shares a batch.
+        return replies(remote, [Generate(asking("Name a colour."), 5, 1.0, seed)])[0].text
+
+    first = [sample(seed) for seed in range(4)]
+    assert len(set(first)) > 1
+    assert [sample(seed) for seed in range(4)] == first
+
+
+def test_characters_of_several_tokens_keep_their_logprobs(remote):
+    request = Generate((Message("user", "Repeat this: 日本語"),), 9, states=True)
+    (reading,) = replies(remote, [request])
+    assert not reading.text.isascii()
+    assert len(reading.logprobs) == len(reading.entropies) > 0
+
+
+def test_a_prompt_past_the_context_is_refused(remote):
+    (reply,) = replies(remote, [Generate(asking("word " * 5000), 4)])
+    assert isinstance(reply, Failed)
+    assert reply.status == 400
+    assert "context" in reply.reason
