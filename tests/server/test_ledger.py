@@ -20,7 +20,7 @@ from ptrue.models.protocol import Failed, Reading
 from ptrue.server import ledger_retention
 from ptrue.server.ledger import Ledger
 
-PROMISE = Promise("first", "helper-1", 0.1, 0.7, tuple(n / 500 for n in range(500)), "helper-1-may")
+PROMISE = Promise("first", "shop-bot", 0.1, 0.7, tuple(n / 500 for n in range(500)), "shop-bot-may")
 TESTS = Path(__file__).parents[1]
 DAY = 86_400
 
@@ -264,3 +264,23 @@ def test_what_was_acknowledged_survives_a_kill(tmp_path):
     with opened(tmp_path) as ledger:
         assert {ledger.verdict(str(n))["status"] for n in acknowledged} == {"waiting"}
         assert ledger.overview()["feedback"]["right"] >= len(acknowledged)
+
+
+def test_a_version_1_file_keeps_its_queue_labels_and_monitor(tmp_path):
+    """Never write the stored file again: add a new folder."""
+    shutil.copy(TESTS / "stored/gateway-v1/gateway.sqlite", tmp_path)
+    with opened(tmp_path, retention_days=1e6, audit_rate=0) as ledger:
+        assert [item.id for item in queue_of(ledger)] == ["audit-11", "held"]
+        assert ledger.verdict("audit-0")["answer"] == "Norway"
+        assert ledger.verdict("plain")["status"] == "none"
+        first, *rest = ledger.labelled_audits()
+        assert (first["messages"][2]["content"], len(rest)) == ("Where is Tromsø?", 10)
+        overview = ledger.overview()
+        assert overview["decisions"] == {"accept": 13, "abstain": 0, "review": 1}
+        assert overview["feedback"]["comments"][0]["comment"] == "Not Sweden"
+        assert [alarm.kind for alarm in ledger.alarms()] == ["model"]
+        ledger.label("audit-11", False)
+        ledger.audit_rate = 1
+        ledger.record("last", exchange())
+        ledger.label("last", False)  # The thirteenth in a row raises the alarm.
+        assert [alarm.kind for alarm in ledger.alarms()] == ["model", "risk"]

@@ -99,7 +99,13 @@ export class Queue {
 
   async #undo() {
     const { item, correction, labelled, after } = this.#history.at(-1);
-    if (labelled) this.#onStatus(await call("label", { id: item.id, correct: null }));
+    try {
+      if (labelled) this.#onStatus(await call("label", { id: item.id, correct: null }));
+    } catch (error) {
+      if (error.status === 404) this.#history = []; // It has expired.
+      $("undo").disabled = !this.#history.length;
+      throw error;
+    }
     this.#history.pop();
     this.#after = after;
     $("undo").disabled = !this.#history.length;
