@@ -4,7 +4,7 @@ import asyncio
 import json
 import random
 import ssl
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 import httpx2
@@ -127,7 +127,7 @@ class Transport:
     def _new_client(self, pool: _Pool) -> _Client:
         # The environment's proxies are used, except to reach this machine.
         http = httpx2.AsyncClient(
-            verify=self._tls, follow_redirects=False, trust_env=not self.address.loopback
+            verify=_tls(), follow_redirects=False, trust_env=not self.address.loopback
         )
         client = _Client(
             # Given here so that none is taken from the environment. Each request has the real key.
@@ -142,9 +142,11 @@ class Transport:
         pool.clients.append(client)
         return client
 
-    @cached_property
-    def _tls(self) -> ssl.SSLContext:
-        return httpx2.create_ssl_context()
+
+@cache
+def _tls() -> ssl.SSLContext:
+    """Shared, since loading the certificates takes longer than many requests."""
+    return httpx2.create_ssl_context()
 
 
 def _worth_retrying(failure: Failed) -> bool:
