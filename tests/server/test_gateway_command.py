@@ -171,7 +171,9 @@ def test_concurrent_requests_to_a_local_model_share_batches(tmp_path, monkeypatc
     places = "France", "Japan", "Italy", "Peru", "Egypt", "Spain"
     questions = [f"What is the capital of {place}?" for place in places]
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    guard = ptrue.load(model=name, precision="float32", threshold=0, max_tokens=8)
+    guard = ptrue.load(
+        model=name, precision="float32", max_tokens=12, threshold=0, system="Be brief."
+    )
     steps, step, go = [], LocalModel.step, threading.Event()
 
     def counted(model):

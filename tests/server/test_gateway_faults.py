@@ -14,7 +14,7 @@ from gateway import PATIENCE, asking, serving, wait_until
 from stub_server import Fault, completion, text_of
 
 from ptrue.models.server import Server
-from ptrue.server.limits import MAX_BODY
+from ptrue.server.limits import MAX_BODY, MAX_VALUES
 
 CHAT = "/v1/chat/completions"
 WHY = asking("Why?")
@@ -153,7 +153,7 @@ def test_a_large_body_is_refused_before_it_ends(gateway):
             assert connection.recv(12) == b"HTTP/1.1 413"
     full = with_extra(b"1").ljust(MAX_BODY)
     assert gateway.http.post(CHAT, content=full).status_code == 200
-    for body in (full + b" ", iter([full, b" "])):
+    for body in (full + b" ", iter([full, b" "]), with_extra(b"[%s0]" % (b"0," * MAX_VALUES))):
         assert error_of(gateway.http.post(CHAT, content=body)) == (413, "body_too_large")
 
 

@@ -61,8 +61,10 @@ def serve(
     """
     if not all(map(find_spec, ("fastapi", "prometheus_client", "uvicorn"))):
         raise ptrue.PtrueError(
-            "The gateway needs the `serve` extra. Install it with: pip install 'ptrue[serve]'"
+            "The gateway needs the `serve` extra. Install it from the ptrue checkout: "
+            'pip install ".[serve]"'
         )
+    import gc
     import logging
     import secrets
 
@@ -115,6 +117,7 @@ def serve(
         app, url = build_app(guard, settings), address(listener)
 
         def ready() -> None:
+            gc.freeze()  # Or a request would now and then wait for a scan of every module.
             if app.state.gateway.chat.promise.threshold is None:
                 output.note("There is no threshold, so answers are scored and released ungated.")
             key = " (with PTRUE_REVIEW_KEY)" if own_review_key else f"#key={review_key}"

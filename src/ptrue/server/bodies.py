@@ -47,7 +47,7 @@ class _Closed(BaseModel):
 class Turn(_Open):
     role: str = Field(description="system, developer, user, assistant or tool.")
     content: Content | None = Field(None, description="Text, or parts of type text.")
-    tool_calls: list[dict[str, Any]] | None = None
+    tool_calls: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = None
     tool_call_id: str | None = None
     name: str | None = None
 
@@ -71,7 +71,9 @@ class GateOptions(_Closed):
     """The gateway's own part of a request."""
 
     context: Context = None
-    fields: bool = Field(False, description="Give a confidence for each field of a JSON answer.")
+    fields: bool = Field(
+        default=False, description="Give a confidence for each field of a JSON answer."
+    )
 
 
 class CompletionRequest(_Open):

@@ -13,6 +13,8 @@ from ptrue.data.cells import MAX_DEPTH
 from ptrue.server.errors import Refusal
 
 MAX_BODY = 4 * 2**20
+MAX_VALUES = 100_000
+"""Checking costs time for each value, during which every other request waits."""
 T = TypeVar("T")
 
 
@@ -47,7 +49,7 @@ def read_json(body: bytes) -> Any:
         if "recursion limit" in str(error):
             raise _too_deep() from None
         raise _unreadable(str(error)) from None
-    level = [value]
+    level, count = [value], 0
     for _ in range(MAX_DEPTH + 1):
         deeper: list[Any] = []
         for item in level:
@@ -57,6 +59,9 @@ def read_json(body: bytes) -> Any:
                 raise _unreadable("a number is out of range")
         if not deeper:
             return value
+        if (count := count + len(deeper)) > MAX_VALUES:
+            message = f"The body holds over {MAX_VALUES:,} values. Send fewer turns or tools."
+            raise Refusal(413, "body_too_large", message)
         level = deeper
     raise _too_deep()
 

@@ -45,7 +45,7 @@ def add_routes(router: APIRouter, gateway: Gateway) -> None:
 
     @router.post("/v1/chat/completions", openapi_extra=keyed(CompletionRequest))
     async def complete_a_chat(request: Request) -> Response:
-        """OpenAI's chat completion, with an added `ptrue` object.
+        """OpenAI's chat completion, with an added ptrue object.
 
         The headers x-ptrue-decision and x-ptrue-confidence repeat the verdict. An answer that is
         held is replaced by a notice.
@@ -71,7 +71,7 @@ def add_routes(router: APIRouter, gateway: Gateway) -> None:
 
     @router.post("/v1/score", openapi_extra=keyed(ScoreRequest))
     async def score_an_answer(request: Request) -> Response:
-        """Judge an answer as it is. The reply is a `ptrue` object."""
+        """Judge an answer as it is. The reply is a ptrue object."""
         content = await read(request)
         asked = checked(ScoreRequest, content)
         work = partial(
