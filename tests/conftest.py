@@ -4,6 +4,7 @@ import pytest
 from scripted import ScriptedModel
 
 from ptrue.cli import main
+from ptrue.models import opening
 
 
 @pytest.fixture(autouse=True)
@@ -22,12 +23,13 @@ def script(monkeypatch):
         models[name] = ScriptedModel(name, **options)
         return models[name]
 
-    def open_model(name, precision=None, **_):
+    def open_model(name, precision=None, **options):
+        if options.get("base_url"):
+            return opening.open_model(name, **options)
         models[name].precision = precision or "float32"
         return models[name]
 
-    for module in ("calibration", "loading"):
-        monkeypatch.setattr(f"ptrue.guard.{module}.open_model", open_model)
+    monkeypatch.setattr("ptrue.guard.roster.open_model", open_model)
     return make
 
 

@@ -9,6 +9,11 @@ from pathlib import Path
 from ptrue.errors import InputError, PtrueError
 
 
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With a leading ~ as the home folder. `Path.expanduser` would raise on a name like ~x.csv."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def check_writable(path: Path) -> None:
     """Refuse an output path before any long work is spent on filling it."""
     if path.is_dir():

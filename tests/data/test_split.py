@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 
 from ptrue.data.records import Message, Row
-from ptrue.data.split import Split, group_ids, split_rows
+from ptrue.data.split import Split, group_ids, split_groups
 
 
 def row(*turns, **fields):
@@ -14,7 +14,7 @@ ROWS = [row(f"Question {i % 21}?", answer=str(i)) for i in range(63)]
 
 
 def split(rows, seed):
-    return split_rows(rows, np.random.default_rng(seed))
+    return split_groups(group_ids(rows), np.random.default_rng(seed))
 
 
 def test_the_same_question_needs_the_same_history_and_context():

@@ -9,7 +9,10 @@ from typer import Argument, Exit, Option, Typer
 
 import ptrue
 from ptrue.cli import options as o
+from ptrue.cli.label import label
+from ptrue.cli.serve import serve
 from ptrue.files import check_writable
+from ptrue.models.server import CONCURRENCY, TIMEOUT
 
 app = Typer(
     no_args_is_help=True,
@@ -40,6 +43,9 @@ def ask(
     question: str,
     profile: o.Profile = None,
     model: o.Model = None,
+    base_url: o.BaseUrl = None,
+    judge: o.Judge = None,
+    judge_base_url: o.JudgeBaseUrl = None,
     context: Annotated[str | None, Option(help="Text to answer from.")] = None,
     explain: o.Explain = False,
     threshold: o.Threshold = None,
@@ -47,7 +53,12 @@ def ask(
     system: o.System = None,
     prompt_file: o.PromptFile = None,
     max_tokens: o.MaxTokens = None,
+    extra_body: o.ExtraBody = None,
+    policy: o.Policy = None,
     seed: o.Seed = 0,
+    prices: o.Prices = None,
+    concurrency: o.Concurrency = CONCURRENCY,
+    timeout: o.Timeout = TIMEOUT,
     device: o.Device = None,
     precision: o.Precision = None,
     low_memory: o.LowMemory = False,
@@ -60,12 +71,20 @@ def ask(
         guard = ptrue.load(
             profile,
             model=model,
+            base_url=base_url,
+            judge=judge,
+            judge_base_url=judge_base_url,
             threshold=threshold,
             signals=signals,
             system=system,
             prompt_file=prompt_file,
             max_tokens=max_tokens,
+            extra_body=o.body(extra_body),
+            policy=policy,
             seed=seed,
+            prices=o.prices(prices),
+            concurrency=concurrency,
+            timeout=timeout,
             device=device,
             precision=precision,
             low_memory=low_memory,
@@ -82,6 +101,9 @@ def calibrate(
     data: Annotated[str, Argument(help="A file of questions, or a benchmark's name.")],
     target: Annotated[Path, Option("--output", "-o", help="The profile to write.")],
     model: o.Model = None,
+    base_url: o.BaseUrl = None,
+    judge: o.Judge = None,
+    judge_base_url: o.JudgeBaseUrl = None,
     risk: Annotated[float, Option(help="The share of accepted answers that may be wrong.")] = 0.1,
     delta: Annotated[float, Option(help="The chance that the guarantee fails.")] = 0.1,
     budget: Annotated[
@@ -91,13 +113,24 @@ def calibrate(
     system: o.System = None,
     prompt_file: o.PromptFile = None,
     max_tokens: o.MaxTokens = None,
+    extra_body: o.ExtraBody = None,
+    policy: o.Policy = None,
     columns: o.Columns = None,
     limit: o.Limit = None,
     seed: o.Seed = 0,
     description: Annotated[
         str | None, Option(help="What kind of questions these are. Answers repeat it.")
     ] = None,
+    own_answers: Annotated[
+        bool, Option("--own-answers", help="This model wrote the given answers, under this prompt.")
+    ] = False,
+    max_cost: Annotated[
+        float | None, Option(help="Stop before any request if the estimated price is higher.")
+    ] = None,
     data_dir: Annotated[Path | None, Option(help="A folder with copies of benchmarks.")] = None,
+    prices: o.Prices = None,
+    concurrency: o.Concurrency = CONCURRENCY,
+    timeout: o.Timeout = TIMEOUT,
     device: o.Device = None,
     precision: o.Precision = None,
     low_memory: o.LowMemory = False,
@@ -118,6 +151,9 @@ def calibrate(
     profile = ptrue.calibrate(
         data,
         model=model,
+        base_url=base_url,
+        judge=judge,
+        judge_base_url=judge_base_url,
         risk=risk,
         delta=delta,
         signals=signals,
@@ -125,12 +161,19 @@ def calibrate(
         system=system,
         prompt_file=prompt_file,
         max_tokens=max_tokens,
+        extra_body=o.body(extra_body),
+        policy=policy,
         columns=o.roles(columns),
         limit=limit,
         seed=seed,
         description=description,
+        own_answers=own_answers,
+        max_cost=max_cost,
         data_dir=data_dir,
         run_dir=run,
+        prices=o.prices(prices),
+        concurrency=concurrency,
+        timeout=timeout,
         device=device,
         precision=precision,
         low_memory=low_memory,
@@ -148,6 +191,9 @@ def score(
     target: Annotated[Path, Option("--output", "-o", help="The file to write.")],
     profile: o.Profile = None,
     model: o.Model = None,
+    base_url: o.BaseUrl = None,
+    judge: o.Judge = None,
+    judge_base_url: o.JudgeBaseUrl = None,
     explain: o.Explain = False,
     threshold: o.Threshold = None,
     signals: o.Signals = None,
@@ -156,6 +202,9 @@ def score(
     columns: o.Columns = None,
     limit: o.Limit = None,
     seed: o.Seed = 0,
+    prices: o.Prices = None,
+    concurrency: o.Concurrency = CONCURRENCY,
+    timeout: o.Timeout = TIMEOUT,
     device: o.Device = None,
     precision: o.Precision = None,
     low_memory: o.LowMemory = False,
@@ -167,11 +216,17 @@ def score(
     guard = ptrue.load(
         profile,
         model=model,
+        base_url=base_url,
+        judge=judge,
+        judge_base_url=judge_base_url,
         threshold=threshold,
         signals=signals,
         system=system,
         prompt_file=prompt_file,
         seed=seed,
+        prices=o.prices(prices),
+        concurrency=concurrency,
+        timeout=timeout,
         device=device,
         precision=precision,
         low_memory=low_memory,
@@ -213,6 +268,10 @@ def report(
         findings.save(target)
         output.note(f"Wrote {target}")
     output.print_report(findings, as_json)
+
+
+app.command()(label)
+app.command()(serve)
 
 
 def _keep_input(source: str | Path, *targets: Path) -> None:

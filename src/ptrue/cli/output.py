@@ -52,6 +52,11 @@ def print_result(result: Result, explain: bool) -> None:
         ("Decision", (result.decision, _COLOURS[result.decision]), printable(standing)),
     ):
         console.print(Text.assemble((f"{label:<12}", "dim"), *parts), soft_wrap=True)
+    if len(result.trail) > 1:
+        console.print()
+        console.print(_trail(result))
+    if result.cost.price is not None:
+        console.print(Text.assemble((f"{'Price':<12}", "dim"), f"{result.cost.price:.6f}"))
     if explain:
         console.print()
         console.print(_signal_values(result))
@@ -86,6 +91,15 @@ def print_report(report: Report, as_json: bool) -> None:
         console.print(table)
         console.print()
     console.print(printable(str(report)), soft_wrap=not console.is_terminal)
+
+
+def _trail(result: Result) -> Table:
+    table = Table("Step", "Model", "Confidence", "Answer", box=None, pad_edge=False)
+    for step in result.trail:
+        confidence = "none" if step.confidence is None else f"{step.confidence:.2f}"
+        cells = (step.action, step.model, confidence, step.answer or f"({step.reason})")
+        table.add_row(*map(printable, cells))
+    return table
 
 
 def _signal_values(result: Result) -> Table:

@@ -11,6 +11,7 @@ from ptrue.data.cells import as_references
 from ptrue.data.layout import Table, from_records
 from ptrue.data.tables import read_table
 from ptrue.errors import InputError, PtrueError
+from ptrue.files import expanded
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def read_benchmark(spec: str, data_dir: Path | None = None) -> Table:
     local = f"{name}/{split}.jsonl"
     if folder := data_dir or os.environ.get("PTRUE_DATA_DIR"):
         # No download in its place: the hub's rows differ, so results would change unnoticed.
-        if not Path(folder, local).expanduser().is_file():
+        if not expanded(Path(folder, local)).is_file():
             raise InputError(
                 f"{Path(folder, local)} does not exist. Point --data-dir or PTRUE_DATA_DIR at the "
                 f"folder that holds {local}, or set neither to download it."

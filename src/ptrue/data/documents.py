@@ -13,6 +13,7 @@ import numpy as np
 
 from ptrue.data.normalise import words
 from ptrue.errors import InputError
+from ptrue.files import expanded
 
 SUFFIXES = (".txt", ".md", ".rst")
 MAX_BYTES = 20_000_000
@@ -35,7 +36,7 @@ class Documents:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         import bm25s
 
-        root = Path(folder).expanduser()
+        root = expanded(folder)
         texts = sorted((_name(path, root), _read(path)) for path in _files(root))
         self.digest = hashlib.sha256(json.dumps(texts).encode()).hexdigest()
         self._passages = list(dict.fromkeys(p for _, text in texts for p in cut_passages(text)))

@@ -2,14 +2,40 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ptrue.data.cells import as_text, at, plain, show
-from ptrue.data.records import Message
+from ptrue.data.records import Message, Row
 from ptrue.errors import InputError
+
+Question = str | Sequence[Mapping[str, Any]]
+"""Text, or a conversation as a list of messages that ends with the user's turn."""
 
 _ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"developer": "system"}
 _EXAMPLE = '{"role": "user", "content": "..."}'
+
+
+def to_row(question: Question, context: str | None, *answer: str) -> Row:
+    """A caller's question, with the answer to judge if there is one."""
+    *history, last = to_messages(question)
+    return Row(
+        (*history, replace(last, content=last.content.strip())),
+        context=None if context is None else _text(context, "context").strip() or None,
+        answer=_text(answer[0], "answer") if answer else None,
+    )
+
+
+def with_context(row: Row) -> Row:
+    if not row.context:
+        raise InputError("There is no context to support the answer. Give the retrieved text.")
+    return row
+
+
+def _text(value: str, name: str) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"The {name} must be text, not {type(value).__name__}. Pass a string.")
+    return str(plain(value))
 
 
 def to_messages(question: str | Sequence[Mapping[str, Any] | Message]) -> tuple[Message, ...]:

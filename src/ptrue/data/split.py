@@ -19,14 +19,14 @@ class Split:
     certify: list[int]
 
 
-def split_rows(rows: Sequence[Row], rng: np.random.Generator) -> Split:
+def split_groups(ids: Sequence[int], rng: np.random.Generator) -> Split:
     """Give half of the groups, rounded down, to `certify`, with one random row for each.
 
     The guarantee needs certifying rows that are independent of each other and of the fit, so
     related rows never straddle the split, and answers and labels are never looked at.
     """
     groups: dict[int, list[int]] = {}
-    for index, group in enumerate(group_ids(rows)):
+    for index, group in enumerate(ids):
         groups.setdefault(group, []).append(index)
     shuffled = [groups[group] for group in rng.permutation(len(groups)).tolist()]
     half = len(shuffled) // 2

@@ -9,6 +9,7 @@ from ptrue.data.cells import is_nan, show
 from ptrue.data.formats import delimited, json_rows
 from ptrue.data.layout import Table, from_records
 from ptrue.errors import InputError
+from ptrue.files import expanded
 
 __all__ = ["SUFFIXES", "Source", "Table", "as_table", "is_table", "read_table", "suffix_of"]
 
@@ -44,7 +45,7 @@ def suffix_of(path: Path) -> str:
 
 def read_table(path: str | os.PathLike[str]) -> Table:
     """Read a file in the format that its suffix names. It has at least one record."""
-    path = Path(os.path.expanduser(path))  # noqa: PTH111 (Path's raises on "~name.csv")
+    path = expanded(path)
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file inside it.")

@@ -1,17 +1,18 @@
 """The model's side of a calibration: answers, signals and their cost, through the store."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import TypeVar
 
 from ptrue.data.records import Row
-from ptrue.models.protocol import Job, Missing, Model
+from ptrue.models.jobs import by_model, recorded
+from ptrue.models.protocol import Job, Missing, Reading, Routed, is_served
 from ptrue.runs.driver import run_jobs
 from ptrue.runs.progress import in_order
 from ptrue.runs.store import Store
 from ptrue.signals.measuring import Incomplete, attempt_row, measure
-from ptrue.signals.signal import Attempt, Signal
-from ptrue.signals.task import Task
+from ptrue.signals.signal import Attempt, Setup, Signal
 
 T = TypeVar("T")
 
@@ -20,17 +21,18 @@ _COSTED_ROWS = 40
 
 @dataclass(frozen=True)
 class Bench:
-    model: Model
+    setup: Setup
     store: Store
-    task: Task
     progress: bool
+    bought: dict[Routed, Reading] = field(default_factory=dict)
+    """Every server's reply so far."""
 
     def run(self, jobs: Iterable[Job[T]], total: int, label: str = "") -> list[T]:
-        results = run_jobs(self.model, jobs, self.store)
+        results = run_jobs(self.setup.model, map(self._noted, jobs), self.store)
         return in_order(results, total, label, self.progress and bool(label))
 
     def answer(self, rows: Sequence[Row], label: str) -> list[Attempt | Incomplete]:
-        return self.run((attempt_row(row, self.task) for row in rows), len(rows), label)
+        return self.run((attempt_row(row, self.setup) for row in rows), len(rows), label)
 
     def measure(
         self, signal: Signal, attempts: Sequence[Attempt], label: str = ""
@@ -49,9 +51,18 @@ class Bench:
         """Per attempt, for the calls that it has made. A prefix that all share is not counted."""
         # The attempt with the most calls goes first, and pays for those prefixes.
         first, *rest = sorted(attempts, key=lambda attempt: -len(attempt.calls))
-        total = self.model.cost(call for one in attempts for call in one.calls.items())
-        return (total - self.model.cost(first.calls.items())) / max(1, len(rest))
+        return (_tokens(attempts) - _tokens([first])) / max(1, len(rest))
+
+    def _noted(self, job: Job[T]) -> Job[T]:
+        result, calls = yield from recorded(job)
+        self.bought.update((call, reply) for call, reply in calls.items() if is_served(call.model))
+        return result
+
+
+def _tokens(attempts: Sequence[Attempt]) -> int:
+    calls = by_model(call for attempt in attempts for call in attempt.calls.items())
+    return sum(model.cost(made) for model, made in calls.items())
 
 
 def answer_only(attempt: Attempt) -> Attempt:
-    return replace(attempt, calls={attempt.task.request(attempt.row): attempt.reading})
+    return replace(attempt, calls=dict(islice(attempt.calls.items(), 1)))

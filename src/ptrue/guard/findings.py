@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from ptrue.models.jobs import Cost
+
 
 @dataclass(frozen=True)
 class SignalMetrics:
@@ -30,6 +32,17 @@ class CostPoint:
 
 
 @dataclass(frozen=True)
+class StepCounts:
+    """One step of a policy, on the certifying rows at the certified threshold."""
+
+    action: str
+    model: str
+    reached: int
+    accepted: int
+    wrong: int
+
+
+@dataclass(frozen=True)
 class Findings:
     fit_rows: int
     certify_rows: int
@@ -47,3 +60,7 @@ class Findings:
     confidence: tuple[float, ...]
     """Of each certifying row that was scored. `correct` holds their labels."""
     correct: tuple[bool, ...]
+    steps: tuple[StepCounts, ...] = ()
+    spent: Cost | None = None
+    """On the servers' replies that the calibration used, stored ones included."""
+    notes: tuple[str, ...] = ()

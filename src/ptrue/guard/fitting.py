@@ -13,6 +13,7 @@ from ptrue.guard.scorer import Scorer
 from ptrue.guard.selection import select_signals
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.signal import Attempt, PaidSignal, Signal
+from ptrue.stats.arrays import Floats
 from ptrue.stats.certify import Plan, certify, plan_thresholds
 from ptrue.stats.linear import Linear, make_folds
 
@@ -34,6 +35,10 @@ class Fit:
     plan: Plan
     metrics: dict[str, SignalMetrics]
     cost_curve: tuple[CostPoint, ...]
+    confidence: Floats
+    """Out of fold, for each example as given. NaN where a signal is missing."""
+    features: dict[str, Floats]
+    """Likewise."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +57,8 @@ def fit(
     target: Target,
     rng: np.random.Generator,
 ) -> Fit:
-    examples = [examples[i] for i in rng.permutation(len(examples)).tolist()]
+    order = rng.permutation(len(examples))
+    examples = [examples[i] for i in order.tolist()]
     attempts = [example.attempt for example in examples]
     correct = np.array([example.correct for example in examples], dtype=float)
     _, first, groups = np.unique(
@@ -93,4 +99,7 @@ def fit(
                 "or allow a free signal such as likelihood."
             )
     metrics = {name: replace(m, kept=name in scorer.signals) for name, m in chosen.metrics.items()}
-    return Fit(scorer, chosen.probes, plan(), metrics, curve)
+    as_given = np.full(len(examples), np.nan)
+    as_given[order[rows]] = confidence
+    features = {name: values[order.argsort()] for name, values in chosen.features.columns.items()}
+    return Fit(scorer, chosen.probes, plan(), metrics, curve, as_given, features)

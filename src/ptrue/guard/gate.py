@@ -1,117 +1,151 @@
-"""One row's way from question to decision, and whether a profile's promise covers it."""
+"""One row's way from question to decision."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from ptrue.data.records import Row
-from ptrue.guard.profile import Profile, system_digest
-from ptrue.guard.result import Decision, Result
-from ptrue.models.protocol import Job, Missing
-from ptrue.signals.measuring import Incomplete, Values, attempt_row, known, measure
-from ptrue.signals.p_true import P_TRUE
-from ptrue.signals.signal import Attempt, Signal
-from ptrue.signals.task import Task
-from ptrue.stats.linear import Linear
+from ptrue.errors import InputError
+from ptrue.guard.checks import Rejected
+from ptrue.guard.ladder import Rung, Try, climb, settled
+from ptrue.guard.policy import Ending
+from ptrue.guard.profile import Profile
+from ptrue.guard.result import Decision, Result, Step
+from ptrue.guard.scorer import RawScorer
+from ptrue.guard.standing import Doubt, doubts_about
+from ptrue.models.jobs import metered
+from ptrue.models.protocol import Job, Missing, Model, Reading
+from ptrue.signals.measuring import Values, known, measure
+from ptrue.signals.signal import Attempt, Setup, Signal
+
+
+@dataclass(frozen=True)
+class Outcome:
+    result: Result
+    tries: Sequence[Try]
+    final: Try
+    held: bool
+    """Whether the gate turned the answer down. With no threshold, it only observes."""
 
 
 @dataclass(frozen=True)
 class Gate:
-    task: Task
-    precision: str
-    profile: Profile | None
-    signals: list[Signal] | None
-    """A user's restriction. Without the profile's signals, the first one is the confidence."""
-    manual_threshold: float | None
+    rungs: tuple[Rung, ...]
+    ending: Ending = "abstain"
+    profile: Profile | None = None
+    """Only if its scorer is in use."""
+    fitted_rungs: int = 0
+    """How many rungs, from the first, are just as the profile calibrated them."""
+    departures: tuple[Doubt, ...] = ()
+    """From the profile, in every answer."""
+    manual_threshold: float | None = None
+    tool_threshold: float | None = None
+
+    def __post_init__(self) -> None:
+        check_threshold(self.manual_threshold)
+        check_threshold(self.tool_threshold)
 
     @property
-    def applied(self) -> Profile | None:
-        """The profile, unless the restriction leaves out a signal that it needs."""
-        if self.profile is None or self.signals is None:
-            return self.profile
-        allowed = {signal.name for signal in self.signals}
-        return self.profile if allowed.issuperset(self.profile.signals) else None
+    def setup(self) -> Setup:
+        return self.rungs[0].setup
 
     @property
-    def probes(self) -> dict[str, Linear]:
-        return self.profile._probes if self.profile else {}
+    def models(self) -> list[Model]:
+        setups = [rung.setup for rung in self.rungs]
+        return list(dict.fromkeys(m for setup in setups for m in (setup.model, setup.judge)))
 
     @property
-    def raw_signal(self) -> Signal:
-        return self.signals[0] if self.signals else P_TRUE
+    def threshold(self) -> float | None:
+        if self.manual_threshold is None and self.profile:
+            return self.profile.threshold
+        return self.manual_threshold
 
-    def run(self, row: Row, extra: list[Signal]) -> Job[Result]:
-        attempt = yield from attempt_row(row, self.task)
-        if isinstance(attempt, Incomplete):
-            return self._result(row, attempt.text, attempt, {}, [], False)
-        if profile := self.applied:
-            confidence, values = yield from profile._scorer.score(attempt, self.probes)
-            doubts, calibrated = self._doubts(profile, attempt)
-        else:
-            values = yield from measure(attempt, [self.raw_signal], self.probes)
-            confidence = values[self.raw_signal.name]
-            cause = "the profile's signals are left out" if self.profile else "there is no profile"
-            doubts, calibrated = [f"this is plain {self.raw_signal.name}, as {cause}"], False
-        rest = [signal for signal in dict.fromkeys(extra) if signal.name not in values]
-        values |= yield from measure(attempt, rest, self.probes)
-        return self._result(row, attempt.answer, confidence, values, doubts, calibrated)
+    def at(self, threshold: float | None) -> "Gate":
+        return self if threshold is None else replace(self, manual_threshold=threshold)
 
-    def _doubts(self, profile: Profile, attempt: Attempt) -> tuple[list[str], bool]:
-        """How this answer departs from those certified, and whether it is still calibrated."""
-        terms, doubts = profile._terms, []
-        same_prompt = self.task.preamble == terms.task.preamble and (
-            system_digest(self.task.prompt(attempt.row)) in terms.system_prompts
+    def run(self, row: Row, extra: Sequence[Signal] = ()) -> Job[Outcome]:
+        (tries, final, values), cost = yield from metered(self._climb(row, extra))
+        threshold = self._threshold_for(final)
+        result = self.result(
+            row, final.answer, final.confidence, values, self._doubts(tries, final), threshold
         )
-        if not same_prompt:
-            doubts.append("the prompt differs from the profile's")
-        if self.task.max_tokens != terms.task.max_tokens:
-            doubts.append(f"the profile was calibrated with max_tokens {terms.task.max_tokens}")
-        if self.precision != terms.precision:
-            doubts.append(f"the profile was calibrated in {terms.precision}, not {self.precision}")
-        # A given answer that the model would have written itself is as good as a generated one.
-        own = attempt.reading.greedy and len(attempt.reading.tokens) <= terms.task.max_tokens
-        same_source = False
-        if terms.answers == "generated" and attempt.row.answer is not None and not own:
-            doubts.append("the profile was calibrated on the model's own answers; this is not one")
-        elif terms.answers == "given" and attempt.row.answer is None:
-            doubts.append("the profile was calibrated on given answers, not the model's own")
-        else:
-            same_source = True
-        if terms.answers == "mixed":
-            doubts.append("the profile was calibrated on a mix of given and generated answers")
-        if self.manual_threshold is not None:
-            doubts.append("the threshold was set by hand")
-        elif terms.threshold is None:
-            doubts.append(f"no threshold qualified for a risk of {terms.risk:g}")
-        return doubts, same_prompt and same_source
+        thinking = final.reply.thinking if isinstance(final.reply, Reading) else None
+        result = replace(result, trail=list(map(_step, tries)), cost=cost, thinking=thinking)
+        gated = threshold is not None or isinstance(final.confidence, Rejected)
+        return Outcome(result, tries, final, held=gated and result.decision != "accept")
 
-    def _result(
+    def decide(self, row: Row, extra: Sequence[Signal] = ()) -> Job[Result]:
+        """The result alone, which does not keep the hidden states in memory."""
+        return (yield from self.run(row, extra)).result
+
+    def result(
         self,
         row: Row,
         answer: str,
         confidence: float | Missing,
         values: Values,
-        doubts: list[str],
-        calibrated: bool,
+        doubts: Sequence[Doubt],
+        threshold: float | None,
     ) -> Result:
-        threshold = self.manual_threshold
-        if threshold is None and self.applied:
-            threshold = self.applied.threshold
-        number = None
         if isinstance(confidence, Missing):
-            doubts, calibrated = [confidence.reason], False
-        else:
-            number = confidence
-        decision: Decision = "review"
-        if threshold is not None:
-            decision = "accept" if number is not None and number >= threshold else "abstain"
+            doubts = [Doubt(confidence.reason, grave=True)]
+        decision: Decision = "abstain" if isinstance(confidence, Rejected) else "review"
+        if threshold is not None and not isinstance(confidence, Rejected):
+            passes = not isinstance(confidence, Missing) and confidence >= threshold
+            decision = "accept" if passes else self.ending
         return Result(
             question=row.question,
             answer=answer,
-            confidence=number,
+            confidence=None if isinstance(confidence, Missing) else confidence,
             decision=decision,
             signals=known(values),
             missing={name: v.reason for name, v in values.items() if isinstance(v, Missing)},
-            calibrated=calibrated,
+            calibrated=not any(doubt.grave for doubt in doubts),
             certified=not doubts,
-            reason="; ".join(doubts) or None,
-            calibrated_on=self.applied._terms.description if self.applied else None,
+            reason="; ".join(doubt.reason for doubt in doubts) or None,
+            calibrated_on=self.profile._terms.description if self.profile else None,
         )
+
+    def _climb(self, row: Row, extra: Sequence[Signal]) -> Job[tuple[list[Try], Try, Values]]:
+        def enough(one: Try) -> bool:
+            return one.ends_climb(self._threshold_for(one))
+
+        tries = yield from climb(self.rungs if row.answer is None else self.rungs[:1], row, enough)
+        final = settled(tries, self._threshold_for(tries[-1]))
+        values = final.values
+        if isinstance(final.attempt, Attempt):
+            rest = [signal for signal in dict.fromkeys(extra) if signal.name not in values]
+            values = values | (yield from measure(final.attempt, rest, final.rung.probes))
+        return tries, final, values
+
+    def _threshold_for(self, one: Try) -> float | None:
+        own = one.calls_tools and self.tool_threshold is not None
+        return self.tool_threshold if own else self.threshold
+
+    def _doubts(self, tries: Sequence[Try], final: Try) -> list[Doubt]:
+        if not isinstance(final.attempt, Attempt):
+            return [Doubt("a tool call is judged by plain tool_call, uncalibrated", grave=True)]
+        scorer, height = final.rung.scorer, [one is final for one in tries].index(True)
+        if isinstance(scorer, RawScorer):
+            return [Doubt(scorer.explanation, grave=True)]
+        if self.profile is None or height >= self.fitted_rungs:
+            reason = f"the {final.rung.rule.label} step was not calibrated as part of this policy"
+            return [Doubt(f"{reason}; pass the policy to calibrate", grave=True)]
+        terms = self.profile._terms
+        doubts = [*doubts_about(terms, tries, final.attempt), *self.departures]
+        if self.manual_threshold is not None:
+            doubts.append(Doubt("the threshold was set by hand"))
+        elif terms.threshold is None:
+            doubts.append(Doubt(f"no threshold qualified for a risk of {terms.risk:g}"))
+        return doubts
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"The threshold is {threshold}. Give a probability from 0 to 1.")
+
+
+def _step(one: Try) -> Step:
+    action, model = one.rung.rule.label, one.rung.setup.model.name
+    if isinstance(one.confidence, Missing):
+        return Step(action, model, one.answer, None, one.confidence.reason)
+    return Step(action, model, one.answer, one.confidence)

@@ -6,20 +6,25 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from typing import Any
+from typing import TypeVar
 
-from ptrue.data.cells import at, plain
-from ptrue.data.messages import to_messages
+from ptrue.data.cells import at, show
+from ptrue.data.json_fields import json_fields
+from ptrue.data.messages import Question, to_row, with_context
 from ptrue.data.questions import load_rows
 from ptrue.data.records import Row
 from ptrue.data.tables import Source
+from ptrue.data.tools import read_call, read_tools
 from ptrue.data.writing import check_output
 from ptrue.errors import InputError, PtrueError
-from ptrue.guard.gate import Gate
+from ptrue.guard import judging
+from ptrue.guard.availability import obstacle
+from ptrue.guard.gate import Gate, Outcome
 from ptrue.guard.result import Result
 from ptrue.guard.scored_file import write_scored
 from ptrue.guard.tasks import check_fit
-from ptrue.models.protocol import Inspect, Job, Missing, Model
+from ptrue.models.protocol import Failed, Inspect, Job, Missing
+from ptrue.runs.dispatcher import Dispatcher
 from ptrue.runs.driver import run_jobs
 from ptrue.runs.progress import in_order
 from ptrue.runs.store import Store
@@ -29,26 +34,28 @@ from ptrue.signals.measuring import read_probe
 from ptrue.signals.p_true import P_TRUE
 from ptrue.signals.probes import P_IK
 from ptrue.signals.signal import Signal
+from ptrue.signals.task import Task
 
-Question = str | Sequence[Mapping[str, Any]]
-"""Text, or a conversation as a list of messages that ends with the user's turn."""
+T = TypeVar("T")
 
 
 class Guard:
-    """Made by `ptrue.load`. Threads may share one; their calls take turns.
+    """Made by `ptrue.load`. Threads may share one and take turns; `aask` calls run together.
 
     `explain=True` adds P(True) and every free signal to a result, and leaves its confidence alone.
     """
 
-    def __init__(self, model: Model, gate: Gate) -> None:
-        self._model = model
+    def __init__(self, gate: Gate, signals: Sequence[Signal], chat_task: Task) -> None:
         self._gate = gate
+        self._signals = signals
+        self._chat_task = chat_task
         self._lock = threading.Lock()
+        self._dispatcher = Dispatcher(self._lock)
 
     def ask(
         self, question: Question, *, context: str | None = None, explain: bool = False
     ) -> Result:
-        return self._run([_row(question, context)], explain)[0]
+        return _answered(self._one(self._job(question, context, explain)))
 
     def ask_many(
         self,
@@ -72,13 +79,13 @@ class Guard:
         rows = []
         for number, (question, text) in enumerate(zip(asked, each, strict=True), 1):
             with at(where := f"Question {number}"):
-                rows.append(replace(_row(question, text), where=where))
+                rows.append(replace(to_row(question, text), where=where))
         return self._run(rows, explain, "Answering" if progress else "", resume)
 
     async def aask(
         self, question: Question, *, context: str | None = None, explain: bool = False
     ) -> Result:
-        return await asyncio.to_thread(self.ask, question, context=context, explain=explain)
+        return _answered(await self._dispatcher.run(self._job(question, context, explain)))
 
     async def aask_many(
         self,
@@ -93,8 +100,7 @@ class Guard:
         self, question: Question, answer: str, *, context: str | None = None, explain: bool = False
     ) -> Result:
         """Judge an answer from anywhere, as it is."""
-        row = replace(_row(question, context), answer=_text(answer, "answer"))
-        return self._run([row], explain)[0]
+        return self._run([to_row(question, context, answer)], explain)[0]
 
     def score_file(
         self,
@@ -124,15 +130,57 @@ class Guard:
             write_scored(output, table, rows, results, explain)
         return results
 
+    def support(
+        self, question: Question, answer: str, *, context: str, threshold: float | None = None
+    ) -> Result:
+        """Whether the context backs the answer, which is not the same as its being true."""
+        row = with_context(to_row(question, context, answer))
+        return self._one(judging.support(self._gate.at(threshold), row))
+
+    def check_call(
+        self,
+        question: Question,
+        call: object,
+        *,
+        tools: Sequence[object],
+        context: str | None = None,
+        threshold: float | None = None,
+    ) -> Result:
+        """Whether a tool call is right for the request. Run it only if the decision is `accept`."""
+        row, gate = to_row(question, context), self._gate.at(threshold)
+        return self._one(judging.tool_call(gate, row, read_call(call), read_tools(tools)))
+
+    def score_fields(
+        self,
+        question: Question,
+        answer: str,
+        *,
+        context: str | None = None,
+        threshold: float | None = None,
+    ) -> dict[str, Result]:
+        """Judge each field of an answer in JSON. The keys are paths such as `items[0].price`."""
+        row = to_row(question, context, answer)
+        return self._one(judging.fields(self._gate.at(threshold), row, json_fields(answer)))
+
+    def triage(
+        self, question: Question, answers: Mapping[str, str], *, context: str | None = None
+    ) -> dict[str, Result]:
+        """Score several models' answers, given by the models' names. The best comes first."""
+        if not isinstance(answers, Mapping) or not answers:
+            raise InputError(f"The answers are {show(answers)}. Map each model's name to its text.")
+        rows = {name: to_row(question, context, answer) for name, answer in answers.items()}
+        check_fit(self._gate.setup, list(rows.values()))
+        return self._one(judging.triage(self._gate, rows))
+
     def p_ik(self, question: Question, *, context: str | None = None) -> float:
         """The probability that the model will answer rightly, from the question alone."""
-        probes = self._gate.probes
+        setup, probes = self._gate.setup, self._gate.rungs[0].probes
         if P_IK.name not in probes:
             raise InputError(
-                "P(IK) is a probe that calibration fits, and this guard has none. "
+                "P(IK) is a probe that calibration fits on a local model, and this guard has none. "
                 "Calibrate with p_ik among the signals, and load that profile."
             )
-        request = Inspect(self._gate.task.prompt(_row(question, context)))
+        request = Inspect(setup.task.prompt(to_row(question, context)))
 
         def job() -> Job[float]:
             (reply,) = yield [request]
@@ -140,32 +188,44 @@ class Guard:
                 raise PtrueError(f"P(IK) could not be read: {reply.reason}.")
             return read_probe(P_IK, reply, probes)
 
-        with self._lock:
-            self._model.check(request)
-            return dict(run_jobs(self._model, [job()]))[0]
+        setup.model.check(request)
+        return self._one(job())
+
+    def _extra(self, explain: bool) -> list[Signal]:
+        if not explain:
+            return list(self._signals)
+        fitted = map(SIGNALS.__getitem__, self._gate.rungs[0].probes)
+        more = [*likelihood.SIGNALS, *entropy.SIGNALS, *fitted, P_TRUE]
+        return [*self._signals, *(one for one in more if not obstacle(one, self._gate.setup))]
+
+    def _job(self, question: Question, context: str | None, explain: bool) -> Job[Outcome]:
+        row = to_row(question, context)
+        check_fit(self._gate.setup, [row])
+        return self._gate.run(row, self._extra(explain))
 
     def _run(
         self, rows: list[Row], explain: bool, label: str = "", resume: bool = False
     ) -> list[Result]:
-        extra: list[Signal] = list(self._gate.signals or [])
-        if explain:
-            fitted = self._gate.probes
-            extra += [*likelihood.SIGNALS, *entropy.SIGNALS, *map(SIGNALS.__getitem__, fitted)]
-            extra.append(P_TRUE)
-        with self._lock, closing(Store()) if resume else nullcontext() as store:
-            check_fit(self._model, self._gate.task, rows)
-            jobs = (self._gate.run(row, extra) for row in rows)
-            with closing(run_jobs(self._model, jobs, store)) as results:
-                return in_order(results, len(rows), label, bool(label))
+        check_fit(self._gate.setup, rows)
+        extra = self._extra(explain)
+        return self._all((self._gate.decide(row, extra) for row in rows), len(rows), label, resume)
+
+    def _one(self, job: Job[T]) -> T:
+        return self._all([job], 1)[0]
+
+    def _all(
+        self, jobs: Iterable[Job[T]], total: int, label: str = "", resume: bool = False
+    ) -> list[T]:
+        with (
+            self._lock,
+            closing(Store()) if resume else nullcontext() as store,
+            closing(run_jobs(self._gate.setup.model, jobs, store)) as results,
+        ):
+            return in_order(results, total, label, bool(label))
 
 
-def _row(question: Question, context: str | None) -> Row:
-    *history, last = to_messages(question)
-    context = None if context is None else _text(context, "context").strip()
-    return Row((*history, replace(last, content=last.content.strip())), context=context or None)
-
-
-def _text(value: str, name: str) -> str:
-    if not isinstance(value, str):
-        raise InputError(f"The {name} must be text, not {type(value).__name__}. Pass a string.")
-    return str(plain(value))
+def _answered(outcome: Outcome) -> Result:
+    """One question's result, unless a server's failure left it with no answer at all."""
+    if isinstance(failure := outcome.final.reply, Failed):
+        raise PtrueError(f"There is no answer: {failure.reason.rstrip('.')}.")
+    return outcome.result

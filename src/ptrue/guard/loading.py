@@ -1,18 +1,27 @@
-"""Putting a model and a profile together."""
+"""Putting models, a profile and a policy together."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ptrue.errors import InputError
-from ptrue.guard.gate import Gate
+from ptrue.guard.assembly import assemble, changed_model, open_judge, stored_policy
+from ptrue.guard.availability import raw_scorer
+from ptrue.guard.gate import Gate, check_threshold
 from ptrue.guard.guard import Guard
-from ptrue.guard.profile import Profile, read_profile
+from ptrue.guard.ladder import Rung
+from ptrue.guard.policy import Policy, PolicySource, Rule, read_policy
+from ptrue.guard.profile import Profile, Terms, read_profile
+from ptrue.guard.roster import Roster, is_same, model_name
+from ptrue.guard.standing import Doubt
 from ptrue.guard.tasks import with_options
-from ptrue.models.opening import DEFAULT_MODEL, open_model
+from ptrue.models.opening import DEFAULT_MODEL
+from ptrue.models.server import CONCURRENCY, TIMEOUT
 from ptrue.signals.catalogue import find_signals
-from ptrue.signals.signal import ProbeSignal
-from ptrue.signals.task import SHORT_ANSWERS
+from ptrue.signals.probes import P_IK
+from ptrue.signals.signal import ProbeSignal, Setup, Signal
+from ptrue.signals.task import AS_SENT, SHORT_ANSWERS
 
 SHIPPED_PROFILE = Path(__file__).with_name("default.ptrue")
 
@@ -21,62 +30,124 @@ def load(
     profile: Profile | str | os.PathLike[str] | None = None,
     *,
     model: str | os.PathLike[str] | None = None,
+    base_url: str | None = None,
+    api_key: str | None = None,
+    judge: str | os.PathLike[str] | None = None,
+    judge_base_url: str | None = None,
+    policy: PolicySource | None = None,
     threshold: float | None = None,
     signals: str | Iterable[str] | None = None,
     system: str | None = None,
     prompt_file: str | os.PathLike[str] | None = None,
     max_tokens: int | None = None,
+    extra_body: Mapping[str, Any] | None = None,
     seed: int = 0,
+    prices: Mapping[str, tuple[float, float]] | None = None,
+    concurrency: int = CONCURRENCY,
+    timeout: float = TIMEOUT,
     device: str | None = None,
     precision: str | None = None,
     low_memory: bool = False,
 ) -> Guard:
     """A guard for a profile, for the default model and its shipped profile, or for a bare model.
 
-    A bare model's confidence is plain P(True), uncalibrated. With a profile, `model` may point to
-    another copy of the same weights, and a different model is refused. `threshold` gates by hand,
-    uncertified. Weights load at the first question.
+    A bare model's confidence is plain P(True), uncalibrated. With a profile, `model` and `base_url`
+    may point to another copy of the same model, and a different model is refused. `threshold` gates
+    by hand, uncertified. `policy` replaces the profile's. Weights load at the first question.
     """
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise InputError(f"The threshold is {threshold}. Give a probability from 0 to 1.")
+    check_threshold(threshold)
     allowed = None if signals is None else find_signals(signals)
+    ladder = None if policy is None else read_policy(policy)
     name = None if model is None else os.fspath(model)
-    if profile is None and name in (None, DEFAULT_MODEL):
+    if profile is None and name in (None, DEFAULT_MODEL) and base_url is None and judge is None:
         profile = SHIPPED_PROFILE
     if profile is not None and not isinstance(profile, Profile):
         profile = read_profile(profile)
     terms = profile._terms if profile else None
-    task = with_options(
-        terms.task if terms else SHORT_ANSWERS, system, prompt_file, max_tokens, seed
-    )
+    prompt = (system, prompt_file, max_tokens, extra_body, seed)
+    task = with_options(terms.task if terms else SHORT_ANSWERS, *prompt)
 
-    revision = None
+    options = {"concurrency": concurrency, "timeout": timeout, "device": device}
+    roster = Roster(api_key, prices or {}, precision, options | {"low_memory": low_memory})
     if terms:
-        precision = precision or terms.precision
-        if name in (None, terms.model.name):
-            name, revision = terms.model.name, terms.model.revision
-    assert name is not None
-    backend = open_model(
-        name, revision=revision, device=device, precision=precision, low_memory=low_memory
-    )
-    if terms and backend.identity.fingerprint != terms.model.fingerprint:
-        found = "whose files have changed since" if name == terms.model.name else f"not {name}"
-        raise InputError(
-            f"This profile was calibrated for {terms.model.name}, {found}, so its numbers would "
-            "mean nothing. Use the original model, or run `ptrue calibrate` on this one."
+        backend = roster.main(name or terms.model.name, base_url, terms.model, terms.precision)
+    else:
+        backend = roster.main(model_name(name, base_url, DEFAULT_MODEL), base_url)
+    if terms and not is_same(backend, terms.model):
+        raise changed_model(terms.model, backend)
+    second = open_judge(roster, judge, judge_base_url, terms)
+    setup = Setup(task, backend, second or backend)
+
+    probes = profile._probes[0] if profile else {}
+    applied = profile if profile and _allows(allowed, profile) else None
+    if applied:
+        _check_judge(applied, setup)
+        first = Rung(Rule(), setup, applied._scorer, probes)
+    else:
+        _check_raw(allowed, probes)
+        cause = "the profile's signals are left out" if profile else "there is no profile"
+        first = Rung(
+            Rule(), setup, raw_scorer(setup, allowed[0] if allowed else None, cause), probes
         )
-    gate = Gate(task, backend.precision, profile, allowed, threshold)
-    if not gate.applied:
-        _check_raw(gate)
-    return Guard(backend, gate)
+    own = ladder is None and applied is not None
+    ladder = ladder or (stored_policy(applied._terms) if applied else Policy())
+    rungs, fitted = assemble(first, ladder, roster, applied, own)
+    roster.check_prices()
+    departures = _departures(applied._terms, rungs, fitted) if applied else ()
+    gate = Gate(rungs, ladder.ending, applied, fitted, departures, threshold)
+    if policy is not None:
+        _check_policy(gate)
+    return Guard(gate, allowed or [], task if profile else with_options(AS_SENT, *prompt))
 
 
-def _check_raw(gate: Gate) -> None:
-    signal = gate.raw_signal
+def _allows(signals: Sequence[Signal] | None, profile: Profile) -> bool:
+    return signals is None or {signal.name for signal in signals}.issuperset(profile.signals)
+
+
+def _check_raw(signals: Sequence[Signal] | None, probes: Mapping[str, object]) -> None:
+    """Without the profile's signals, the first one named is the confidence."""
+    if not signals:
+        return
+    signal = signals[0]
     if signal.scale not in ("probability", "share") or (
-        isinstance(signal, ProbeSignal) and signal.name not in gate.probes
+        isinstance(signal, ProbeSignal) and signal.name not in probes
     ):
         raise InputError(
             f"{signal.name} is not a confidence until it is calibrated. Name p_true first, "
             f"or make a profile with `ptrue calibrate --signals {signal.name}`."
         )
+
+
+def _check_judge(profile: Profile, setup: Setup) -> None:
+    terms = profile._terms
+    scorers = (profile._scorer, *(rung.scorer for rung in terms.ladder))
+    known = terms.judge or terms.model
+    if any(scorer.needs_judge for scorer in scorers) and not is_same(setup.judge, known):
+        raise changed_model(known, setup.judge)
+
+
+def _check_policy(gate: Gate) -> None:
+    first = gate.rungs[0]
+    if first.rule.min_p_ik and P_IK.name not in first.probes:
+        raise InputError(
+            "min_p_ik needs P(IK), a probe that calibration fits on a local model, and this guard "
+            "has none. Calibrate with p_ik among the signals, or remove min_p_ik."
+        )
+    if gate.threshold is None and len(gate.rungs) > 1 and not gate.profile:
+        raise InputError(
+            "A policy acts when confidence is under a threshold, and there is none. "
+            "Pass the policy to `ptrue calibrate`, or set --threshold."
+        )
+
+
+def _departures(terms: Terms, rungs: Sequence[Rung], fitted: int) -> tuple[Doubt, ...]:
+    expected = [terms.precision, *(rung.precision for rung in terms.ladder)]
+    pairs = [(expected[i], rungs[i].setup.model.precision) for i in range(fitted)]
+    if terms.judge_precision:
+        pairs.append((terms.judge_precision, rungs[0].setup.judge.precision))
+    reasons = [
+        f"the profile was calibrated in {then}, not {now}" for then, now in pairs if then != now
+    ]
+    if not fitted == len(rungs) == len(expected) or not rungs[0].rule.same_as(terms.first_rule):
+        reasons.append("the policy differs from the profile's")
+    return tuple(map(Doubt, dict.fromkeys(reasons)))

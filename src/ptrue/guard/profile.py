@@ -6,7 +6,6 @@ import os
 import zipfile
 import zlib
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -15,8 +14,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from ptrue.data.records import Message
 from ptrue.errors import InputError
-from ptrue.files import replacing
+from ptrue.files import expanded, replacing
 from ptrue.guard.findings import Findings
+from ptrue.guard.policy import Ending, Rule
 from ptrue.guard.scorer import Scorer
 from ptrue.models.protocol import Identity
 from ptrue.signals.catalogue import SIGNALS
@@ -24,10 +24,21 @@ from ptrue.signals.signal import ProbeSignal
 from ptrue.signals.task import Task
 from ptrue.stats.linear import Linear
 
-VERSION = 1
+VERSION = 2
 _MOST_BYTES = 256 * 2**20
 
 AnswerSource = Literal["generated", "given", "mixed"]
+
+
+@dataclass(frozen=True)
+class RungTerms:
+    """A policy's step after the first, with the scorer that was fitted to its answers."""
+
+    rule: Rule
+    model: Identity
+    precision: str
+    task: Task
+    scorer: Scorer
 
 
 @dataclass(frozen=True)
@@ -44,6 +55,13 @@ class Terms:
     risk: float
     delta: float
     threshold: float | None
+    own_answers: bool = False
+    """The user's word that this model wrote the given answers, under this task."""
+    judge: Identity | None = None
+    judge_precision: str | None = None
+    first_rule: Rule = field(default_factory=Rule)
+    ladder: tuple[RungTerms, ...] = ()
+    ending: Ending = "abstain"
 
 
 def system_digest(prompt: tuple[Message, ...]) -> str:
@@ -65,7 +83,8 @@ class Profile:
     _terms: Terms
     _scorer: Scorer = field(repr=False)
     _findings: Findings = field(repr=False)
-    _probes: dict[str, Linear] = field(repr=False)
+    _probes: tuple[dict[str, Linear], ...] = field(repr=False)
+    """For each rung."""
 
     @property
     def model(self) -> str:
@@ -86,19 +105,23 @@ class Profile:
     def save(self, path: str | os.PathLike[str]) -> None:
         document = _Document(self._terms, self._scorer, self._findings)
         content = {"version": VERSION, **TypeAdapter(_Document).dump_python(document)}
-        arrays = {name: np.append(p.weights, p.bias) for name, p in self._probes.items()}
+        arrays = {
+            _prefix(height) + name: np.append(probe.weights, probe.bias)
+            for height, probes in enumerate(self._probes)
+            for name, probe in probes.items()
+        }
         members = {
             "profile.json": json.dumps(content, indent=1).encode(),
             "probes.safetensors": safetensors.numpy.save(arrays),
         }
-        with replacing(Path(path).expanduser()) as scratch, zipfile.ZipFile(scratch, "w") as file:
+        with replacing(expanded(path)) as scratch, zipfile.ZipFile(scratch, "w") as file:
             for name, data in members.items():
                 # A bare ZipInfo has a fixed date, so equal profiles are equal files.
                 file.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
 def read_profile(path: str | os.PathLike[str]) -> Profile:
-    path = Path(path).expanduser()
+    path = expanded(path)
     if not path.is_file():
         raise InputError(
             f"There is no profile at {path}. Check the path, or make one with `ptrue calibrate`."
@@ -123,22 +146,36 @@ def read_profile(path: str | os.PathLike[str]) -> Profile:
 
 
 def _checked(document: _Document, arrays: bytes) -> Profile:
-    vectors = safetensors.numpy.load(arrays)
-    terms, scorer = document.terms, document.scorer
+    vectors, terms = safetensors.numpy.load(arrays), document.terms
+    if not all(np.isfinite(vector).all() for vector in vectors.values()):
+        raise ValueError("a weight is not a finite number")
+    probes = []
+    for height, scorer in enumerate((document.scorer, *(rung.scorer for rung in terms.ladder))):
+        own = {name: vectors[key] for name in SIGNALS if (key := _prefix(height) + name) in vectors}
+        probes.append({name: Linear(v[:-1], float(v[-1])) for name, v in own.items()})
+        _check_scorer(scorer, probes[-1])
+    if not all(0 <= share <= 1 for share in (terms.risk, terms.delta, terms.threshold or 0)):
+        raise ValueError("a threshold or risk lies outside 0 to 1")
+    return Profile(terms, document.scorer, document.findings, tuple(probes))
+
+
+def _check_scorer(scorer: Scorer, probes: dict[str, Linear]) -> None:
     for name in scorer.signals:
         if name not in SIGNALS:
             raise ValueError(f"it uses {name!r}, a signal that this version of ptrue lacks")
-        if isinstance(SIGNALS[name], ProbeSignal) and name not in vectors:
+        if isinstance(SIGNALS[name], ProbeSignal) and name not in probes:
             raise ValueError(f"the probe {name} is absent")
     stages = filter(None, (scorer.first, scorer.second))
-    weights = [value for stage in stages for value in (stage.bias, *stage.weights.values())]
-    if not np.isfinite(np.concatenate([weights, *vectors.values()])).all():
+    if not np.isfinite(
+        [x for stage in stages for x in (stage.bias, *stage.weights.values())]
+    ).all():
         raise ValueError("a weight is not a finite number")
-    shares = (terms.risk, terms.delta, terms.threshold or 0, scorer.low, scorer.high)
-    if not all(0 <= share <= 1 for share in shares):
+    if not (0 <= scorer.low <= 1 and 0 <= scorer.high <= 1):
         raise ValueError("a threshold or risk lies outside 0 to 1")
-    probes = {name: Linear(vector[:-1], float(vector[-1])) for name, vector in vectors.items()}
-    return Profile(terms, scorer, document.findings, probes)
+
+
+def _prefix(height: int) -> str:
+    return f"{height}/" if height else ""
 
 
 def _cause(error: Exception) -> str:

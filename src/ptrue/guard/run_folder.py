@@ -10,10 +10,11 @@ from ptrue.data.split import Split
 from ptrue.data.writing import write_table
 from ptrue.errors import InputError, PtrueError
 from ptrue.files import replacing
-from ptrue.guard.fitting import Example
+from ptrue.guard.ladder import Try
 from ptrue.guard.profile import Profile, read_profile
+from ptrue.guard.sufficiency import label
 from ptrue.models.protocol import Missing
-from ptrue.signals.measuring import Incomplete, Values, known
+from ptrue.signals.measuring import Incomplete, known
 from ptrue.signals.signal import Attempt
 
 VERSION = 1
@@ -35,14 +36,15 @@ def check(folder: Path) -> None:
 def records(
     rows: Sequence[Row],
     attempts: Sequence[Attempt | Incomplete],
-    examples: Mapping[int, Example],
     split: Split,
-    scores: Mapping[int, tuple[float | Missing, Values]],
+    finals: Mapping[int, Try],
 ) -> Iterator[dict[str, Any]]:
     """Only certifying rows get a confidence: on the rows it was fitted to, it would flatter."""
     parts = dict.fromkeys(split.fit, "fit") | dict.fromkeys(split.certify, "certify")
     for index, (row, attempt) in enumerate(zip(rows, attempts, strict=True)):
-        confidence, values = scores.get(index, (None, {}))
+        confidence, values = None, {}
+        if final := finals.get(index):  # Under a policy, it may be a later step's answer.
+            attempt, confidence, values = final.attempt, final.confidence, final.values
         failure = attempt if isinstance(attempt, Incomplete) else confidence
         yield {
             "id": row.id,
@@ -52,7 +54,7 @@ def records(
             "context": row.context,
             "reference": list(row.references),
             "answer": attempt.text if isinstance(attempt, Incomplete) else attempt.answer,
-            "correct": examples[index].correct if index in examples else None,
+            "correct": label(row, attempt.answer) if isinstance(attempt, Attempt) else None,
             "split": parts.get(index, "unused"),
             "confidence": confidence if isinstance(confidence, float) else None,
             "signals": known(values),

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from statistics import fmean
 
 import numpy as np
 
 from ptrue.models.protocol import Job, Missing
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.measuring import Values, measure
-from ptrue.signals.signal import Attempt
+from ptrue.signals.signal import Attempt, PaidSignal
 from ptrue.stats.calibrators import Calibrator
 from ptrue.stats.linear import Linear
 
@@ -44,6 +45,11 @@ class Scorer:
     def signals(self) -> list[str]:
         return list(self.first.weights | (self.second.weights if self.second else {}))
 
+    @property
+    def needs_judge(self) -> bool:
+        paid = (name for name in self.signals if isinstance(SIGNALS[name], PaidSignal))
+        return any(name != "agreement" for name in paid)
+
     def score(
         self, attempt: Attempt, probes: Mapping[str, Linear]
     ) -> Job[tuple[float | Missing, Values]]:
@@ -55,3 +61,19 @@ class Scorer:
             values |= yield from measure(attempt, further, probes)
             confidence = self.second.confidence(values)
         return confidence, values
+
+
+@dataclass(frozen=True)
+class RawScorer:
+    """The mean of signals that lie between 0 and 1, uncalibrated."""
+
+    signals: tuple[str, ...]
+    explanation: str
+
+    def score(
+        self, attempt: Attempt, probes: Mapping[str, Linear]
+    ) -> Job[tuple[float | Missing, Values]]:
+        values = yield from measure(attempt, map(SIGNALS.__getitem__, self.signals), probes)
+        numbers = [value for value in values.values() if not isinstance(value, Missing)]
+        absent = (value for value in values.values() if isinstance(value, Missing))
+        return next(absent, None) or fmean(numbers), values

@@ -34,6 +34,10 @@ class Selection:
     metrics: dict[str, SignalMetrics]
 
 
+def pilot_size(fitting_rows: int) -> int:
+    return min(fitting_rows, max(40, min(200, fitting_rows // 5)))
+
+
 def select_signals(
     bench: Bench, attempts: Sequence[Attempt], correct: Floats, folds: Ints, signals: list[Signal]
 ) -> Selection:
@@ -64,7 +68,7 @@ def select_signals(
     free_names = [name for name in features.columns if usable(name)]
     kept = _helpful(features, free_names)
 
-    pilot = min(len(attempts), max(40, min(200, len(attempts) // 5)))
+    pilot = pilot_size(len(attempts))
     tokens: dict[str, float] = {}
     for signal in paid:
         extend(signal, pilot, f"Trying {signal.name}")

@@ -2,14 +2,17 @@
 
 import json
 import os
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ptrue.data.messages import to_turns
 from ptrue.data.records import Message, Row
 from ptrue.errors import InputError
-from ptrue.models.protocol import Model
-from ptrue.signals.task import Task
+from ptrue.files import expanded
+from ptrue.signals.signal import Setup
+from ptrue.signals.task import AS_SENT, Task
 from ptrue.stats.arrays import require_count
 
 # Under a prompt of the user's own, answers may run to a paragraph.
@@ -21,6 +24,7 @@ def with_options(
     system: str | None,
     prompt_file: str | os.PathLike[str] | None,
     max_tokens: int | None,
+    extra_body: Mapping[str, Any] | None,
     seed: int,
 ) -> Task:
     require_count(seed, "seed", least=0)
@@ -28,24 +32,43 @@ def with_options(
         raise InputError("Both a system prompt and a prompt file are given. Keep one.")
     preamble = task.preamble
     if prompt_file is not None:
-        preamble = _read_prompt(Path(prompt_file).expanduser())
+        preamble = _read_prompt(expanded(prompt_file))
     elif system is not None:
         preamble = _system_turn(system)
     if preamble != task.preamble:
-        task = replace(task, preamble=preamble, max_tokens=_OWN_PROMPT_TOKENS)
+        limit = task.max_tokens and max(task.max_tokens, _OWN_PROMPT_TOKENS)
+        task = replace(task, preamble=preamble, max_tokens=limit)
     if max_tokens is not None:
         require_count(max_tokens, "max_tokens")
         task = replace(task, max_tokens=int(max_tokens))
+    if extra_body is not None:
+        task = replace(task, fields=_request_fields(extra_body))
     return replace(task, seed=int(seed))
 
 
-def check_fit(model: Model, task: Task, rows: list[Row]) -> None:
+def logged_task(rows: Sequence[Row]) -> Task:
+    """For a model's logged answers: no prompt is added, and there is room for the longest."""
+    longest = max(len((row.answer or "").encode()) for row in rows)
+    return replace(AS_SENT, max_tokens=max(_OWN_PROMPT_TOKENS, 2 ** (longest // 2).bit_length()))
+
+
+def check_fit(setup: Setup, rows: list[Row]) -> None:
     """Refuse a row that the model cannot read whole, before any row is paid for."""
     for row in rows:
         try:
-            model.check(task.request(row))
+            setup.model.check(setup.task.request(row))
         except InputError as error:
             raise InputError(f"{row.where}: {error}" if row.where else str(error)) from error
+
+
+def _request_fields(fields: Mapping[str, Any]) -> str | None:
+    try:
+        text = json.dumps({**fields}, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"extra_body is not a JSON object: {error}. Give a dictionary.") from error
+    if ours := sorted(fields.keys() & {"model", "messages", "stream", "stream_options", "n"}):
+        raise InputError(f"extra_body sets {ours[0]!r}, which ptrue sets itself. Leave it out.")
+    return text if fields else None
 
 
 def _system_turn(text: str) -> tuple[Message, ...]:

@@ -1,9 +1,9 @@
 """Ways to combine and observe jobs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import astuple, dataclass
 from itertools import islice
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ptrue.models.protocol import (
     Call,
@@ -30,6 +30,13 @@ class Cost:
     price: float | None = None
     """Of the calls to servers, in the currency of the prices given."""
 
+    def __add__(self, other: "Cost") -> "Cost":
+        if not (self.calls and other.calls):
+            return self if self.calls else other
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        sums: list[Any] = [None if None in pair else sum(pair) for pair in pairs]
+        return Cost(*sums)
+
 
 def together(jobs: Sequence[Job[T]]) -> Job[list[T]]:
     """Run jobs side by side, so that their requests share batches."""
@@ -49,7 +56,12 @@ def together(jobs: Sequence[Job[T]]) -> Job[list[T]]:
 
 
 def metered(job: Job[T]) -> Job[tuple[T, Cost]]:
-    """The job's result and its cost. A request that it repeats is answered from memory."""
+    result, calls = yield from recorded(job)
+    return result, cost_of(calls)
+
+
+def recorded(job: Job[T]) -> Job[tuple[T, dict[Routed, Reading]]]:
+    """The job's result and its readings. A request that it repeats is answered from memory."""
     seen: dict[Call, Reply] = {}
     try:
         calls = next(job)
@@ -59,12 +71,12 @@ def metered(job: Job[T]) -> Job[tuple[T, Cost]]:
             calls = job.send([seen[call] for call in calls])
     except StopIteration as stop:
         made = {c: r for c, r in seen.items() if isinstance(c, Routed) and isinstance(r, Reading)}
-        return stop.value, cost_of(made)
+        return stop.value, made
 
 
-def by_model(calls: dict[Routed, Reading]) -> dict[Model, list[tuple[Request, Reading]]]:
+def by_model(calls: Iterable[tuple[Routed, Reading]]) -> dict[Model, list[tuple[Request, Reading]]]:
     grouped: dict[Model, list[tuple[Request, Reading]]] = {}
-    for call, reading in calls.items():
+    for call, reading in calls:
         grouped.setdefault(call.model, []).append((call.request, reading))
     return grouped
 
@@ -72,7 +84,7 @@ def by_model(calls: dict[Routed, Reading]) -> dict[Model, list[tuple[Request, Re
 def cost_of(calls: dict[Routed, Reading]) -> Cost:
     read = written = 0
     prices: list[float | None] = []
-    for model, made in by_model(calls).items():
+    for model, made in by_model(calls.items()).items():
         if is_served(model):
             counts = [reading.usage for _, reading in made if reading.usage]
             if len(counts) < len(made):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptrue.data.records import Message
+from ptrue.models.server import Price as Price
 
 Prompt: TypeAlias = str | tuple[Message, ...]
 """Text to continue as it stands, or a conversation to reply to."""
@@ -141,17 +142,6 @@ class Identity:
     base_url: str | None = None
     verdicts: Literal["completions", "chat", "none"] | None = None
     """The route from which a server's probabilities of verdicts are read."""
-
-
-@dataclass(frozen=True)
-class Price:
-    """Per million tokens, in any currency."""
-
-    input: float
-    output: float
-
-    def of(self, input_tokens: float, output_tokens: float) -> float:
-        return (self.input * input_tokens + self.output * output_tokens) / 1e6
 
 
 class Model(Protocol):

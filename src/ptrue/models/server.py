@@ -2,10 +2,19 @@
 
 from dataclasses import dataclass, field
 
-from ptrue.models.protocol import Price
-
 CONCURRENCY = 16
 TIMEOUT = 120.0
+
+
+@dataclass(frozen=True)
+class Price:
+    """Per million tokens, in any currency."""
+
+    input: float
+    output: float
+
+    def of(self, input_tokens: float, output_tokens: float) -> float:
+        return (self.input * input_tokens + self.output * output_tokens) / 1e6
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 from zipfile import is_zipfile
 
@@ -11,6 +10,7 @@ from ptrue.data.cells import at
 from ptrue.data.results import read_results
 from ptrue.data.tables import Source, is_table
 from ptrue.errors import InputError
+from ptrue.files import expanded
 from ptrue.guard import run_folder
 from ptrue.guard.profile import Profile, read_profile
 from ptrue.reporting.page import write_page
@@ -50,12 +50,14 @@ class Report:
             "extra_cost": findings.extra_cost,
             "signal_metrics": {name: asdict(one) for name, one in findings.signals.items()},
             "cost_curve": list(map(asdict, findings.cost_curve)),
+            "steps": list(map(asdict, findings.steps)),
+            "spent": findings.spent and asdict(findings.spent),
         }
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page."""
         write_page(
-            Path(path).expanduser(),
+            expanded(path),
             title=self._title,
             sentences=self._sentences,
             summary=self._summary,
@@ -77,7 +79,7 @@ def report(
     """Metrics with intervals. A table needs `confidence` and `correct` columns, and no model."""
     title = "Results"
     if isinstance(source, str | os.PathLike):
-        path = Path(os.path.expanduser(source))  # noqa: PTH111 (Path's raises on "~name.csv")
+        path = expanded(source)
         title = path.name
         if path.is_dir():
             source = run_folder.read(path)

@@ -14,12 +14,18 @@ from ptrue.stats.metrics import risk_coverage
 def verdict(profile: Profile, summary: Summary) -> list[str]:
     terms, findings = profile._terms, profile._findings
     subject = f"{terms.model.name} is" if terms.answers == "generated" else "The answers are"
+    if terms.ladder:
+        subject = "The policy's answers are"
     return [
         f"{subject} right on {summary.accuracy.value:.0%} of {summary.n:,} held-out questions.",
         _signals(findings, summary),
         *describe(summary)[1:],
         _no_threshold(terms, findings) if terms.threshold is None else _threshold(terms, findings),
+        *_steps(findings),
         *_left_out(findings),
+        *findings.notes,
+        *_whose_answers(terms),
+        *_spent(findings),
     ]
 
 
@@ -69,6 +75,36 @@ def _no_threshold(terms: Terms, findings: Findings) -> str:
         f"No threshold qualifies for a risk of {_percent(terms.risk)}, so every decision is "
         f"'review'. Without a guarantee, --threshold {trade_off}. {remedy}"
     )
+
+
+def _steps(findings: Findings) -> list[str]:
+    return [
+        f"Step {number}, {step.action} with {step.model}: "
+        f"{step.reached / findings.certify_rows:.0%} of questions reach it, "
+        f"and it accepts {step.accepted:,}, {step.wrong:,} of them wrong."
+        for number, step in enumerate(findings.steps, 1)
+    ]
+
+
+def _whose_answers(terms: Terms) -> list[str]:
+    if terms.answers != "given" or terms.own_answers or not terms.model.base_url:
+        return []
+    return [
+        "This covers answers like those in the file. If this model wrote them, under this prompt, "
+        "calibrate with --own-answers to have its live answers certified too."
+    ]
+
+
+def _spent(findings: Findings) -> list[str]:
+    if not (spent := findings.spent):
+        return []
+    tokens = (
+        f": {spent.input_tokens:,} tokens in and {spent.output_tokens:,} out"
+        if spent.input_tokens
+        else ""
+    )
+    price = "" if spent.price is None else f", at a price of {spent.price:,.4f}"
+    return [f"Calibrating took {spent.calls:,} calls to servers{tokens}{price}."]
 
 
 def _left_out(findings: Findings) -> list[str]:

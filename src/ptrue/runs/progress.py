@@ -15,6 +15,10 @@ def in_order(results: Iterable[tuple[int, T]], total: int, label: str, show: boo
     return [found[index] for index in range(total)]
 
 
+def announce(text: str) -> None:
+    Console(stderr=True, markup=False, highlight=False, emoji=False).print(text, soft_wrap=True)
+
+
 def _tracked(results: Iterable[T], total: int, label: str) -> Iterator[T]:
     columns = (BarColumn(), MofNCompleteColumn(), TimeRemainingColumn(elapsed_when_finished=True))
     # Rows finish in bursts, seconds apart on a CPU, so the estimate looks a long way back.

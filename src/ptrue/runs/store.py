@@ -17,6 +17,7 @@ import safetensors.numpy
 from platformdirs import user_cache_path
 
 from ptrue.errors import PtrueError
+from ptrue.files import expanded
 from ptrue.models.protocol import Model, Reading, Request
 
 VERSION = 1
@@ -24,7 +25,7 @@ _STATES = ("prompt_states", "reply_states")
 
 
 def default_folder() -> Path:
-    return Path(os.environ.get("PTRUE_CACHE_DIR") or user_cache_path("ptrue")).expanduser()
+    return expanded(os.environ.get("PTRUE_CACHE_DIR") or user_cache_path("ptrue"))
 
 
 def key_of(model: Model, request: Request) -> bytes:

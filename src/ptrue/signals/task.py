@@ -50,6 +50,9 @@ class Task:
         return json.dumps({k: v for k, v in self.fields_for(row).items() if k not in without})
 
 
+AS_SENT = Task(preamble=(), max_tokens=None)
+"""For other programs' conversations, which bring their own prompt and limits."""
+
 SHORT_ANSWERS = Task(
     preamble=(
         Message("system", "Answer each question with only the short answer, in a few words."),

@@ -5,13 +5,22 @@ the fitting rows, and `certify` runs that plan once on the others.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ptrue.errors import InputError
-from ptrue.stats.arrays import as_confidence, as_labels, require_count, require_fraction
+from ptrue.stats.arrays import (
+    Floats,
+    Ints,
+    as_confidence,
+    as_labels,
+    require_count,
+    require_fraction,
+)
 from ptrue.stats.metrics import risk_coverage
 
 
@@ -52,15 +61,28 @@ def plan_thresholds(
     whose error rate here lies the most standard errors below `risk`, and then loosens. A poor plan
     costs coverage, never validity.
     """
-    require_count(n_certify, "n_certify")
     curve = risk_coverage(confidence, correct)
-    points = np.unique(np.searchsorted(curve.coverage, np.arange(1, 101) / 100))
-    expected = curve.coverage[points] * n_certify
-    margin = (risk - curve.risk[points]) * np.sqrt(expected)
+    at = percentiles(curve.coverage)
+    return plan_from_curve(
+        curve.thresholds[at], curve.coverage[at], curve.risk[at], risk, delta, n_certify
+    )
+
+
+def percentiles(coverage: Floats) -> Ints:
+    """Where a rising coverage first reaches each percent."""
+    return np.unique(np.searchsorted(coverage, np.arange(1, 101) / 100))
+
+
+def plan_from_curve(
+    thresholds: Floats, coverage: Floats, risks: Floats, risk: float, delta: float, n_certify: int
+) -> Plan:
+    require_count(n_certify, "n_certify")
+    expected = coverage * n_certify
+    margin = (risk - risks) * np.sqrt(expected)
     enough = expected >= min(rows_needed(risk, delta), n_certify)
     start = int(np.argmax(np.where(enough, margin, -np.inf)))
     # The last accepts everything, even confidences below any seen in fitting.
-    return Plan((*curve.thresholds[points[start:-1]].tolist(), 0.0), risk, delta)
+    return Plan((*thresholds[start:-1].tolist(), 0.0), risk, delta)
 
 
 def certify(plan: Plan, confidence: ArrayLike, correct: ArrayLike) -> Certificate:
@@ -73,13 +95,18 @@ def certify(plan: Plan, confidence: ArrayLike, correct: ArrayLike) -> Certificat
     Testing stops at the first failure. So an unsafe threshold is returned only if the first unsafe
     one in the plan passes, which has probability at most delta. Risk need not be monotone.
     """
-    from scipy.special import bdtr, bdtri
-
     numbers = as_confidence(confidence)
     labels = as_labels(correct, len(numbers))
+    return certify_outcomes(plan, lambda threshold: labels[numbers >= threshold])
+
+
+def certify_outcomes(plan: Plan, outcomes_at: Callable[[float], NDArray[Any]]) -> Certificate:
+    """The same test, given the labels of the answers that any threshold accepts."""
+    from scipy.special import bdtr, bdtri
+
     widest = Certificate(None, 0, 0, None)
     for threshold in plan.thresholds:
-        outcomes = labels[numbers >= threshold]
+        outcomes = outcomes_at(threshold)
         accepted, wrong = len(outcomes), int(np.count_nonzero(outcomes == 0))
         if wrong == accepted or bdtr(wrong, accepted, plan.risk) > plan.delta:
             break

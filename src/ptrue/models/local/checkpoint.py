@@ -15,6 +15,7 @@ from huggingface_hub.errors import (
 )
 
 from ptrue.errors import InputError, PtrueError
+from ptrue.files import expanded
 from ptrue.models.protocol import Identity
 
 # With the weights, the files that decide what a model says.
@@ -35,7 +36,7 @@ class Checkpoint:
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """Locate a local folder or a Hugging Face model, downloading the latter if need be."""
-    folder = Path(name).expanduser()
+    folder = expanded(name)
     local = folder.is_dir()
 
     def fetch(file: str) -> Path | None:

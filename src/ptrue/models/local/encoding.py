@@ -83,7 +83,10 @@ class Encoder:
     def _text(self, text: str, add_special_tokens: bool = True) -> list[int]:
         with self._lock:
             tokens: list[int] = self._tokenizer.encode(
-                text, add_special_tokens=add_special_tokens, split_special_tokens=True, verbose=False
+                text,
+                add_special_tokens=add_special_tokens,
+                split_special_tokens=True,
+                verbose=False,
             )
         return tokens
 
