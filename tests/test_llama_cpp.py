@@ -1,9 +1,12 @@
 """The remote back end on a real llama.cpp server, against the local one on the same weights."""
 
+import json
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
+from gateway import asking, in_subprocess
 from llama_cpp import BUILD, MODEL, find_server, llama_server
 
 from ptrue.data.records import Message
@@ -126,3 +129,27 @@ def test_a_prompt_past_the_context_is_refused(remote):
     assert isinstance(reply, Failed)
     assert reply.status == 400
     assert "context" in reply.reason
+
+
+def test_calibrate_ask_and_serve_run_on_it(base_url, run):
+    starter = Path(__file__).parents[1] / "examples/starter.csv"
+    options = ["-m", MODEL, "--base-url", base_url, "--concurrency", 4, "--timeout", 600]
+    options += ["--signals", "likelihood,weakest_token,entropy,p_true_turn", "--limit", 100]
+    status, out, err = run(
+        "calibrate", starter, "-o", "p.ptrue", "--risk", 0.45, "--json", *options
+    )
+    assert status == 0, err
+    assert json.loads(out)["auroc"] > 0.7
+
+    easy = "What is the capital of Italy?"
+    status, out, err = run("ask", easy, "-p", "p.ptrue", "--json")
+    asked = json.loads(out)
+    assert (asked["answer"], asked["decision"], asked["certified"]) == ("Rome", "accept", True)
+
+    with in_subprocess("-p", "p.ptrue", cwd=Path.cwd()) as gateway:
+        create = gateway.client().chat.completions.create
+        chunks = list(create(model=MODEL, messages=asking(easy), stream=True))
+        obscure = create(model=MODEL, messages=asking("Who was the second Doge of Genoa?"))
+    assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "Rome"
+    assert chunks[-1].ptrue["confidence"] == pytest.approx(asked["confidence"], abs=0.02)
+    assert (obscure.ptrue["decision"], obscure.ptrue["answer"]) == ("abstain", None)

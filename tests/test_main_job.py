@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -37,7 +38,7 @@ def test_calibration_measures_every_signal_and_finds_some_that_help(profile):
     assert figures["auroc"] > 0.75
     assert figures["observed_risk"] < 0.3
     signals = figures["signal_metrics"]
-    assert len(signals) == 12
+    assert len(signals) == 13
     assert all(one["rows"] >= 35 and one["auroc"] is not None for one in signals.values())
     assert 0 == signals["p_ik"]["tokens"] < signals["p_true_turn"]["tokens"] < 25
     assert 30 < signals["p_true"]["tokens"] < signals["p_true_samples"]["tokens"] < 150
@@ -99,3 +100,28 @@ def test_the_default_model_is_calibrated_out_of_the_box():
     assert "TriviaQA" in result.calibrated_on
     wrong = guard.score("Who wrote Middlemarch?", "Jane Austen")
     assert (wrong.decision, wrong.confidence < 0.5) == ("abstain", True)
+
+
+def example(name, capsys, *models):
+    runpy.run_path(ROOT / f"examples/{name}.py")["main"](*models)
+    return capsys.readouterr().out.splitlines()
+
+
+def test_the_rag_example_finds_its_answer_in_the_notes(private_store, capsys):
+    first, second, *_ = example("rag", capsys, SMALLEST)
+    assert "Leeds" not in first
+    assert second.startswith("retrieve:") and "Leeds" in second
+
+
+def test_the_agent_example_holds_a_call_that_breaks_its_schema(private_store, capsys):
+    *judged, broken = example("agent_guard", capsys, SMALLEST)
+    assert all("confidence 0." in line for line in judged)
+    assert broken.startswith("hold") and "does not fit its schema" in broken
+
+
+def test_the_escalation_example_asks_the_larger_model_only_when_unsure(profile, capsys):
+    lines = example("escalation", capsys)
+    easy = lines.index("What is the capital of Italy? accept")
+    assert "135M-Instruct: 'Rome'" in lines[easy + 1]
+    assert not lines[easy + 2].startswith(" ")
+    assert "360M-Instruct" in lines[-1]

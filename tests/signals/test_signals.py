@@ -12,6 +12,7 @@ from ptrue.signals.agreement import overlap
 from ptrue.signals.catalogue import SIGNALS, find_signals
 from ptrue.signals.measuring import attempt_row, measure
 from ptrue.signals.p_true import verdict_prompt, worked_examples
+from ptrue.signals.signal import Setup
 from ptrue.signals.task import SHORT_ANSWERS
 
 ROW = Row((Message("user", "Question 1?"),))
@@ -19,7 +20,7 @@ ROW = Row((Message("user", "Question 1?"),))
 
 def values(model, names, row=ROW):
     def job():
-        attempt = yield from attempt_row(row, SHORT_ANSWERS)
+        attempt = yield from attempt_row(row, Setup(SHORT_ANSWERS, model, model))
         if isinstance(attempt, Missing):
             return attempt
         return (yield from measure(attempt, find_signals(names), {}))
@@ -52,6 +53,7 @@ def test_no_signal_changes_its_prompt_under_its_name():
     row = Row((Message("user", "Hi"), Message("assistant", "Hello"), *ROW.messages), context="C")
     values(model, "agreement,p_true,p_true_turn,p_true_few_shot,p_true_samples", row)
     prompts = repr(sorted(repr(request.prompt) for request in model.served))
+    prompts = prompts.replace(", tool_calls=None, tool_call_id=None, name=None", "")
     assert hashlib.sha256(prompts.encode()).hexdigest()[:12] == "d8db60d041f8"
 
 

@@ -23,7 +23,7 @@ from ptrue.guard.gate import Gate, Outcome
 from ptrue.guard.result import Result
 from ptrue.guard.scored_file import write_scored
 from ptrue.guard.tasks import check_fit
-from ptrue.models.protocol import Failed, Inspect, Job, Missing
+from ptrue.models.protocol import Failed, Inspect, Job, Missing, is_served
 from ptrue.runs.dispatcher import Dispatcher
 from ptrue.runs.driver import run_jobs
 from ptrue.runs.progress import in_order
@@ -40,7 +40,7 @@ T = TypeVar("T")
 
 
 class Guard:
-    """Made by `ptrue.load`. Threads may share one and take turns; `aask` calls run together.
+    """Made by `ptrue.load`. Threads may share one. They take turns at a local model.
 
     `explain=True` adds P(True) and every free signal to a result, and leaves its confidence alone.
     """
@@ -217,7 +217,7 @@ class Guard:
         self, jobs: Iterable[Job[T]], total: int, label: str = "", resume: bool = False
     ) -> list[T]:
         with (
-            self._lock,
+            nullcontext() if all(map(is_served, self._gate.models)) else self._lock,
             closing(Store()) if resume else nullcontext() as store,
             closing(run_jobs(self._gate.setup.model, jobs, store)) as results,
         ):

@@ -16,16 +16,19 @@ from ptrue.guard.availability import available
 from ptrue.guard.bench import Bench
 from ptrue.guard.fitting import Example, Fit, Target, fit
 from ptrue.guard.ladder import Rung, Try, next_attempt, routed_past
-from ptrue.guard.sufficiency import LEAST_QUESTIONS, check_fittable, label
+from ptrue.guard.scorer import Scorer, Stage
+from ptrue.guard.sufficiency import LEAST_QUESTIONS, label
 from ptrue.models.protocol import Missing
 from ptrue.signals.measuring import Incomplete
 from ptrue.signals.probes import P_IK
 from ptrue.signals.signal import Attempt, Signal
 from ptrue.stats.arrays import Floats, sigmoid
+from ptrue.stats.calibrators import Temperature
 from ptrue.stats.certify import Plan
 from ptrue.stats.ladders import Climbs
 
-_LEAST_RIGHT = 10  # And wrong, among the rows that reach a rung; with fewer it is fitted on all.
+_LEAST_ANSWERS = 10
+_LEAST_OF_EACH = 5  # Right and wrong answers, for a rung to be given signals.
 
 
 def fit_ladder(
@@ -48,27 +51,16 @@ def fit_ladder(
         below = [i for i, tries in enumerate(climbs) if len(tries) == height]
         reaching = [i for i in below if max(one.rank[0] for one in climbs[i]) < threshold]
         step = replace(bench, setup=rung.setup)
-        for chosen in (reaching, below):
-            new = [climbs[i] for i in chosen if len(climbs[i]) == height]
-            jobs = (next_attempt(rung, tries[-1], height) for tries in new)
-            made = step.run(jobs, len(new), f"Step {height + 1}: {rung.rule.action}")
-            for tries, (row, attempt) in zip(new, made, strict=True):
-                tries.append(Try(rung, row, attempt, Missing("not scored yet")))
-            examples = _examples([climbs[i] for i in chosen], [groups[i] for i in chosen])
-            right = sum(example.correct for example in examples)
-            if (
-                len(examples) >= LEAST_QUESTIONS
-                and _LEAST_RIGHT <= right <= len(examples) - _LEAST_RIGHT
-            ):
-                break
+        chosen = reaching if len(reaching) >= LEAST_QUESTIONS else below
+        jobs = (next_attempt(rung, climbs[i][-1], height) for i in chosen)
+        made = step.run(jobs, len(chosen), f"Step {height + 1}: {rung.rule.action}")
         with at(f"Step {height + 1}, {rung.rule.action}"):
-            _require_answers([climbs[i][-1] for i in chosen], examples)
-            check_fittable(examples)
-            own = fit(step, examples, available(signals, rung.setup, False)[0], target, rng)
-        fitted.append(replace(rung, scorer=own.scorer, probes=own.probes))
-        for i in chosen:
-            climbs[i][-1] = replace(climbs[i][-1], rung=fitted[-1])
-        _score([climbs[i] for i in chosen], own.confidence)
+            examples = _examples([attempt for _, attempt in made], [groups[i] for i in chosen])
+            rung, confidence = _fit_rung(step, rung, examples, signals, target, rng)
+        fitted.append(rung)
+        for i, (row, attempt) in zip(chosen, made, strict=True):
+            climbs[i].append(Try(rung, row, attempt, Missing("unscored")))
+        _score([climbs[i] for i in chosen], confidence)
     return fitted, _plan(as_climbs(climbs), target)
 
 
@@ -83,21 +75,38 @@ def as_climbs(climbs: Sequence[Sequence[Try]]) -> Climbs:
     return Climbs(confidence, correct)
 
 
-def _examples(climbs: Sequence[Sequence[Try]], groups: Sequence[int]) -> list[Example]:
-    return [
+def _fit_rung(
+    bench: Bench,
+    rung: Rung,
+    examples: Sequence[Example],
+    signals: Sequence[Signal],
+    target: Target,
+    rng: np.random.Generator,
+) -> tuple[Rung, Floats]:
+    """With its out-of-fold confidences: one number, if nearly all its answers fare alike."""
+    labels = {example.group: example.correct for example in examples}.values()
+    right, wrong = sum(labels), len(labels) - sum(labels)
+    if min(right, wrong) < _LEAST_OF_EACH:
+        stage = Stage({}, math.log((right + 1) / (wrong + 1)), Temperature(1.0))
+        confidence = np.full(len(examples), stage.confidence({}))
+        return replace(rung, scorer=Scorer(stage), probes={}), confidence
+    own = fit(bench, examples, available(signals, rung.setup, False)[0], target, rng)
+    return replace(rung, scorer=own.scorer, probes=own.probes), own.confidence
+
+
+def _examples(attempts: Sequence[Attempt | Incomplete], groups: Sequence[int]) -> list[Example]:
+    examples = [
         Example(attempt, label(attempt.row, attempt.answer), group)
-        for tries, group in zip(climbs, groups, strict=True)
-        if isinstance(attempt := tries[-1].attempt, Attempt)
+        for attempt, group in zip(attempts, groups, strict=True)
+        if isinstance(attempt, Attempt)
     ]
-
-
-def _require_answers(tries: Sequence[Try], examples: Sequence[Example]) -> None:
-    failures = [one.attempt for one in tries if isinstance(one.attempt, Incomplete)]
-    if failures and len(examples) < LEAST_QUESTIONS // 2:
+    failures = [attempt for attempt in attempts if isinstance(attempt, Incomplete)]
+    if failures and len(examples) < _LEAST_ANSWERS:
         raise InputError(
-            f"only {len(examples)} of {len(tries)} rows got an answer. "
+            f"only {len(examples)} of {len(attempts)} rows got an answer. "
             f"In the first without one, {failures[0].reason}."
         )
+    return examples
 
 
 def _score(climbs: Sequence[list[Try]], confidence: Floats) -> None:

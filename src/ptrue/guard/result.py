@@ -37,8 +37,8 @@ class Result:
     reason: str | None
     calibrated_on: str | None
     """The kind of questions that the profile knows. On others, the number may be off."""
-    trail: list[Step] = field(default_factory=list)
-    cost: Cost = field(default_factory=Cost)
+    trail: list[Step] = field(default_factory=list, compare=False)
+    cost: Cost = field(default_factory=Cost, compare=False)
     thinking: str | None = None
     """What a served reasoning model thought before it answered."""
 

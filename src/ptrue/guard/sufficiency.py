@@ -67,13 +67,9 @@ def check_labels(
             f"In the first, {failures[0].reason}."
         )
     _require_both([example.correct for example in (*fitting, *held_out)], 1, "answers")
-    check_fittable(fitting)
-    _require_both([example.correct for example in held_out], 1, "held-out answers")
-
-
-def check_fittable(fitting: Sequence[Example]) -> None:
     one_per_group = {example.group: example.correct for example in fitting}
     _require_both(list(one_per_group.values()), _LEAST_OF_EACH, "answers used for fitting")
+    _require_both([example.correct for example in held_out], 1, "held-out answers")
 
 
 def _require_both(labels: Sequence[bool], least: int, noun: str) -> None:

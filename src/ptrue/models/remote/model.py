@@ -32,10 +32,16 @@ MOST_CHARACTERS = 10_000_000
 _CHARACTERS_PER_TOKEN = 4
 
 
+class _Tickets(threading.local):
+    def __init__(self) -> None:
+        self.open: dict[int, Future[Reply]] = {}
+        self.done: SimpleQueue[tuple[int, Future[Reply]]] = SimpleQueue()
+
+
 class RemoteModel:
     """A model behind an OpenAI-compatible server. Nothing is sent until it is needed.
 
-    `reply` may be awaited on any event loop. `submit`, `step` and `cancel` are for one thread.
+    `reply` may be awaited on any event loop. Each thread has its own `submit` and `step`.
     """
 
     precision = "served"
@@ -53,8 +59,7 @@ class RemoteModel:
         self._abilities: Abilities | None = None
         if known and known.verdicts:
             self._abilities = Abilities(known.verdicts, known.revision)
-        self._open: dict[int, Future[Reply]] = {}
-        self._done: SimpleQueue[tuple[int, Future[Reply]]] = SimpleQueue()
+        self._mine = _Tickets()
 
     @property
     def identity(self) -> Identity:
@@ -110,33 +115,33 @@ class RemoteModel:
 
     def has_room(self) -> bool:
         # Requests in reserve keep the server busy while the caller works.
-        return len(self._open) < 2 * self._server.concurrency
+        return len(self._mine.open) < 2 * self._server.concurrency
 
     def submit(self, ticket: int, request: Request) -> None:
-        done = self._done
-        self._open[ticket] = future = self._background.start(self.reply(request))
+        done = self._mine.done
+        self._mine.open[ticket] = future = self._background.start(self.reply(request))
         future.add_done_callback(lambda _: done.put((ticket, future)))
 
     def step(self) -> list[tuple[int, Reply]]:
         replies: list[tuple[int, Reply]] = []
-        while self._open and not (replies and self._done.empty()):
+        while self._mine.open and not (replies and self._mine.done.empty()):
             with suppress(Empty):  # On Windows, Ctrl-C cannot end a wait that has no timeout.
-                ticket, future = self._done.get(timeout=0.2)
-                if self._open.get(ticket) is not future:
+                ticket, future = self._mine.done.get(timeout=0.2)
+                if self._mine.open.get(ticket) is not future:
                     continue
                 if isinstance(reply := future.result(), Failed) and is_hopeless(reply):
                     if replies:  # They were paid for, so they are handed over first.
-                        self._done.put((ticket, future))
+                        self._mine.done.put((ticket, future))
                         break
                     self.cancel()
                     raise as_error(reply, self.name, self._server)
-                del self._open[ticket]
+                del self._mine.open[ticket]
                 replies.append((ticket, reply))
         return replies
 
     def cancel(self, ticket: int | None = None) -> None:
-        for cancelled in list(self._open) if ticket is None else [ticket]:
-            if future := self._open.pop(cancelled, None):
+        for cancelled in list(self._mine.open) if ticket is None else [ticket]:
+            if future := self._mine.open.pop(cancelled, None):
                 future.cancel()
 
     @cached_property

@@ -1,0 +1,54 @@
+import json
+
+import pytest
+
+from ptrue.data.messages import to_messages
+from ptrue.errors import InputError
+from ptrue.models.local.chat import Writing, prompt_of, with_tool_calls, writing_of
+from ptrue.models.protocol import Generate, Reading
+
+TOOL = {"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}
+
+
+def request(messages="Hi", max_tokens=None, **fields):
+    return Generate(to_messages(messages), max_tokens, fields=json.dumps(fields))
+
+
+def test_a_clients_fields_take_precedence():
+    asked = request(max_tokens=32, max_completion_tokens=5, temperature=0.5, seed=3, stop="END")
+    assert writing_of(asked, room=100) == Writing(5, 0.5, 3, ("END",))
+    assert writing_of(request(user="someone"), room=100) == Writing(100)
+    assert Writing(9, stop=("b", "c")).stopped("a c b") == "a "
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{"response_format": {"type": "json_object"}}, {"tool_choice": "required"}, {"temperature": 5}],
+)
+def test_a_field_that_cannot_be_followed_is_refused(fields):
+    with pytest.raises(InputError, match=repr(next(iter(fields)))):
+        writing_of(request(**fields), room=100)
+
+
+def test_a_call_is_read_out_of_a_reply_and_written_back_as_it_was():
+    text = '<tool_call>\n{"name": "add", "arguments": {"x": 1}}\n</tool_call>'
+    reading = with_tool_calls(Reading(text=f"Adding. {text}"))
+    (call,) = json.loads(reading.tool_calls)
+    assert (reading.text, call["function"]) == ("Adding.", {"name": "add", "arguments": '{"x": 1}'})
+    history = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "Add one."},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": "2"},
+    ]
+    system, _, called, result = prompt_of(request(history, tools=[TOOL]))
+    assert system.content.startswith("Be brief.") and json.dumps(TOOL) in system.content
+    assert called.content == text
+    assert (result.role, result.content) == ("user", "<tool_response>\n2\n</tool_response>")
+    assert prompt_of(request(history, tools=[TOOL], tool_choice="none"))[0].content == "Be brief."
+
+
+def test_a_garbled_call_is_a_call_of_no_tool():
+    (call,) = json.loads(with_tool_calls(Reading(text='<tool_call>{"name": "add"')).tool_calls)
+    assert call["function"]["name"] == ""
+    assert with_tool_calls(plain := Reading(text="No call.")) is plain
