@@ -3,12 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from ptrue.errors import InputError
+from ptrue.data.records import Row
 from ptrue.grading.claims import is_denied, is_echo, is_hedged
+from ptrue.grading.grader import Direct
 from ptrue.grading.names import Names
+from ptrue.grading.references import aliases, as_row
 from ptrue.grading.text import Text
 
-_NOTE = re.compile(r"(?<=\S) \([^()]*\)$")
 _LIST_NUMBER = re.compile(r"^\d{1,2}[.)] ", re.MULTILINE)
 
 
@@ -24,20 +25,19 @@ def grade(answer: str, references: str | Sequence[str], *, question: str | None 
     >>> grade("Paris or Lyon", "Paris")
     False
     """
-    if not isinstance(answer, str):
-        raise InputError(f"The answer must be text, not {answer!r}. Pass a string.")
-    if not isinstance(question, str | None):
-        raise InputError(f"The question must be text, not {question!r}. Pass a string or None.")
-    aliases = _read_references(references)
-    reply, asked = Text(answer), Text(question or "")
-    phrases = {phrase for alias in aliases for phrase in _spellings(alias)}
+    return matches(as_row(answer, references, question), answer)
+
+
+def matches(row: Row, answer: str) -> bool:
+    wanted, reply, asked = aliases(row), Text(answer), Text(row.question)
+    phrases = {phrase for alias in wanted for phrase in _spellings(alias)}
     if reply.key in phrases:
         return True
     unnumbered, items = _LIST_NUMBER.subn("", answer)
     if items > 1:
         reply = Text(unnumbered)
 
-    names = Names(aliases, asked)
+    names = Names(wanted, asked)
     spans = {span for phrase in phrases for span in reply.find(phrase)}
     if names.surname and names.surname not in asked.vocabulary:
         spans.update(span for span in reply.find(names.surname) if names.is_surname(reply, span))
@@ -51,24 +51,6 @@ def grade(answer: str, references: str | Sequence[str], *, question: str | None 
     )
 
 
-def _read_references(references: str | Sequence[str]) -> list[Text]:
-    listed = [references] if isinstance(references, str) else references
-    if not isinstance(listed, Sequence) or not all(isinstance(text, str) for text in listed):
-        raise InputError(
-            f"References must be text or a list of texts, not {references!r}. "
-            "Write numbers as strings, such as '72'."
-        )
-    # "Mercury (planet)" also accepts "Mercury".
-    forms = dict.fromkeys(form for text in listed for form in (text, _NOTE.sub("", text.strip())))
-    aliases = [alias for alias in map(Text, forms) if alias.words]
-    if not aliases:
-        raise InputError(
-            f"There is no reference to grade against in {references!r}. "
-            "Give at least one accepted answer that is not blank or bare punctuation."
-        )
-    return aliases
-
-
 def _spellings(alias: Text) -> set[str]:
     """The alias and, for a common noun, its regular plural or singular. Adam is not Adams."""
     last = alias.tokens[-1].written
@@ -77,3 +59,6 @@ def _spellings(alias: Text) -> set[str]:
     if last.endswith("s") and not last.endswith("ss") and len(last) > 3:
         return {alias.key, alias.key[:-1]}
     return {alias.key, alias.key + ("es" if last.endswith(("s", "x", "ch", "sh")) else "s")}
+
+
+MATCH = Direct("match", aliases, matches)
