@@ -153,7 +153,7 @@ COMPARISONS = {
 
 
 def main() -> None:
-    options = parse_options(__doc__, 50, "paragraphs")
+    options = parse_options(__doc__, 60, "paragraphs")
     setup = open_setup(options)
     groups = [
         (p["context"], [(kind, check_support(setup, row)) for kind, row in cases(p)])

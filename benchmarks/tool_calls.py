@@ -173,7 +173,7 @@ COMPARISONS = {
 
 
 def main() -> None:
-    options = parse_options(__doc__, 30, "requests from each of the three files")
+    options = parse_options(__doc__, 35, "requests from each of the three files")
     setup = open_setup(options)
     chosen = [r for file in FILES for r in islice(requests(file, options.part), options.rows)]
     groups = [

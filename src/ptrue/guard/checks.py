@@ -57,7 +57,7 @@ def _field(path: str, value: str, attempt: Attempt) -> Job[float]:
         f"One field of the proposed answer: {path} = {value}"
     )
     options = " (A) True\n (B) False\nThe field is: ("
-    return best_verdict(attempt, case, "Is this field correct?", options)
+    return best_verdict(attempt, case, "Is this field correct?", options=options)
 
 
 def _judged(setup: Setup, row: Row, signal: PaidSignal) -> Job[float | Missing]:
