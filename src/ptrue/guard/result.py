@@ -1,6 +1,6 @@
 """An answer with its confidence and decision."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from ptrue.models.jobs import Cost
@@ -43,4 +43,10 @@ class Result:
     """What a served reasoning model thought before it answered."""
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        # Not `asdict`, whose deep copies would be a twentieth of the gateway's time.
+        return vars(self) | {
+            "signals": dict(self.signals),
+            "missing": dict(self.missing),
+            "trail": [vars(step).copy() for step in self.trail],
+            "cost": vars(self.cost).copy(),
+        }

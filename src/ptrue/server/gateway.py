@@ -1,8 +1,9 @@
 """The work behind the routes: ask, record, and only then reply."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from starlette.requests import Request
@@ -36,20 +37,17 @@ class Gateway:
         self.metrics.spent(exchange.result)
         if exchange.failure is not None:
             raise failed(exchange.failure)
-        await self.in_ledger(self.ledger.record, id, exchange)
+        if self.queue:
+            await self.in_ledger(self.ledger.record, id, exchange)
+        else:  # No other request would be held up, and waking a thread takes longer than the write.
+            with _ledger_errors():
+                self.ledger.record(id, exchange)
         self.metrics.decided(exchange.result)
         return exchange
 
     async def in_ledger(self, method: Callable[..., T], *arguments: Any) -> T:
-        try:
+        with _ledger_errors():
             return await asyncio.get_running_loop().run_in_executor(self._clerk, method, *arguments)
-        except Exception as error:
-            log.error("The ledger failed: %s", ascii(error))
-            raise Refusal(
-                503,
-                "ledger_failed",
-                "The gateway's database failed, so this request did not count. Send it again.",
-            ) from None
 
     async def alarms(self) -> list[str]:
         return sorted({alarm.kind for alarm in await self.in_ledger(self.ledger.alarms)})
@@ -60,3 +58,16 @@ class Gateway:
         finally:
             self._clerk.shutdown()
             self.ledger.close()
+
+
+@contextmanager
+def _ledger_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.error("The ledger failed: %s", ascii(error))
+        raise Refusal(
+            503,
+            "ledger_failed",
+            "The gateway's database failed, so this request did not count. Send it again.",
+        ) from None

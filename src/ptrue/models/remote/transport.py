@@ -4,11 +4,21 @@ import asyncio
 import json
 import random
 import ssl
+from collections.abc import AsyncGenerator
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+import aiohttp
 import httpx2
-from openai import APIConnectionError, APIStatusError, AsyncOpenAI, Omit, RequestOptions
+from openai import (
+    APIConnectionError,
+    APIStatusError,
+    AsyncOpenAI,
+    DefaultAioHttpClient,
+    Omit,
+    RequestOptions,
+)
 
 from ptrue.errors import InputError
 from ptrue.models.protocol import Failed
@@ -20,7 +30,11 @@ FIRST_WAIT = 0.5
 LONGEST_BACKOFF = 8.0
 LONGEST_RETRY_AFTER = 60.0
 _CONNECT_TIMEOUT = 10.0
-_NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+_NO_CONNECTION = (
+    aiohttp.ClientConnectorError,
+    aiohttp.ConnectionTimeoutError,
+    aiohttp.ClientHttpProxyError,
+)
 
 
 class _Client(AsyncOpenAI):
@@ -31,16 +45,13 @@ class _Client(AsyncOpenAI):
         return {"Accept": json_type, "Content-Type": json_type, "User-Agent": "ptrue"}
 
 
+@dataclass(frozen=True)
 class _Pool:
-    """One event loop's clients, each with a single connection.
+    """One event loop's client."""
 
-    A shared client would poll every idle connection twice in each request.
-    """
-
-    def __init__(self, size: int) -> None:
-        self.slots = asyncio.Semaphore(size)
-        self.clients: list[_Client] = []
-        self.idle: list[_Client] = []
+    client: _Client
+    slots: asyncio.Semaphore
+    closer: AsyncGenerator[None]
 
 
 class Transport:
@@ -59,12 +70,12 @@ class Transport:
     async def post(
         self, route: str, body: dict[str, Any], retries: int | None = None
     ) -> dict[str, Any] | Failed:
-        pool, content = self._pool(), json.dumps(body).encode()
+        pool, content = await self._pool(), json.dumps(body).encode()
         retries = self._server.retries if retries is None else retries
         backoff = FIRST_WAIT
         while True:
             async with pool.slots:
-                outcome = await self._attempt(pool, route, content)
+                outcome = await self._attempt(pool.client, route, content)
                 if not isinstance(outcome, Failed) or not retries or not _worth_retrying(outcome):
                     return outcome
                 retries -= 1
@@ -78,12 +89,12 @@ class Transport:
 
     async def aclose(self) -> None:
         """Close the running loop's connections. A later request opens new ones."""
-        if pool := self._pools.pop(asyncio.get_running_loop(), None):
-            for client in pool.clients:
-                await client.close()
+        if pool := self._pools.get(asyncio.get_running_loop()):
+            await pool.closer.aclose()
 
-    async def _attempt(self, pool: _Pool, route: str, content: bytes) -> dict[str, Any] | Failed:
-        client = pool.idle.pop() if pool.idle else self._new_client(pool)
+    async def _attempt(
+        self, client: _Client, route: str, content: bytes
+    ) -> dict[str, Any] | Failed:
         timeout, key = self._server.timeout, self._server.api_key
         try:
             async with asyncio.timeout(timeout):
@@ -94,15 +105,16 @@ class Transport:
             response = error.response
         except TimeoutError:
             return Failed(f"the server gave no reply in {timeout:g} s", 504, "upstream_timeout")
-        except APIConnectionError as error:
-            cause = error.__cause__ or error
+        except (APIConnectionError, aiohttp.ClientError) as error:
+            # The SDK calls any lost connection a timeout in connecting, so look beneath it.
+            cause: BaseException = error
+            while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
+                cause = cause.__cause__
             detail = tidy(str(cause), key) or type(cause).__name__
             if not isinstance(cause, _NO_CONNECTION):
                 return Failed(f"the server's reply was cut off ({detail})", code="upstream_cut")
             code = "upstream_down" if self._has_answered else UNREACHABLE
             return Failed(f"the server cannot be reached ({detail})", code=code)
-        finally:
-            pool.idle.append(client)
         self._has_answered = True
         if response.is_success:
             try:
@@ -115,21 +127,24 @@ class Transport:
                 return data
         return from_response(response.status_code, response.headers, response.text, key)
 
-    def _pool(self) -> _Pool:
+    async def _pool(self) -> _Pool:
         loop = asyncio.get_running_loop()
         if loop not in self._pools:
-            for old in list(self._pools):
-                if old.is_closed():
-                    self._pools.pop(old, None)
-            self._pools[loop] = _Pool(self._server.concurrency)
+            client = self._new_client()
+            closer = _closing(client, self._pools, loop)
+            self._pools[loop] = _Pool(client, asyncio.Semaphore(self._server.concurrency), closer)
+            await anext(closer)
         return self._pools[loop]
 
-    def _new_client(self, pool: _Pool) -> _Client:
-        # The environment's proxies are used, except to reach this machine.
-        http = httpx2.AsyncClient(
-            verify=_tls(), follow_redirects=False, trust_env=not self.address.loopback
+    def _new_client(self) -> _Client:
+        # aiohttp takes a quarter less time for a call, and none more with hundreds of connections.
+        http = DefaultAioHttpClient(
+            verify=_tls(),
+            follow_redirects=False,
+            trust_env=not self.address.loopback,  # No proxy stands between us and this machine.
+            limits=httpx2.Limits(max_connections=self._server.concurrency),
         )
-        client = _Client(
+        return _Client(
             # Given here so that none is taken from the environment. Each request has the real key.
             api_key="unused",
             admin_api_key="",
@@ -139,8 +154,17 @@ class Transport:
             max_retries=0,
             http_client=http,
         )
-        pool.clients.append(client)
-        return client
+
+
+async def _closing(
+    client: _Client, pools: dict[asyncio.AbstractEventLoop, _Pool], loop: asyncio.AbstractEventLoop
+) -> AsyncGenerator[None]:
+    """A loop finishes its generators as it ends, so a caller need not close the client."""
+    try:
+        yield
+    finally:
+        del pools[loop]
+        await client.close()
 
 
 @cache
