@@ -11,8 +11,10 @@ from ptrue.grading.f1 import F1
 from ptrue.grading.grader import Direct, Grader
 from ptrue.grading.judge import Judge
 from ptrue.grading.match import MATCH
+from ptrue.grading.maths import open_maths
 from ptrue.grading.numeric import NUMBER
 from ptrue.grading.references import as_row
+from ptrue.grading.unit_tests import open_code
 from ptrue.models.protocol import Missing, Model
 
 DEFAULT = MATCH.name
@@ -23,7 +25,10 @@ _OPENERS: dict[str, Callable[[], Direct]] = {
     "exact": lambda: EXACT,
     "f1": lambda: F1,
     "number": lambda: NUMBER,
+    "math": open_maths,
     "choice": lambda: CHOICE,
+    "code": lambda: open_code(sandboxed=True),
+    "code-unsandboxed": lambda: open_code(sandboxed=False),
 }
 NAMES = (*_OPENERS, JUDGE)
 

@@ -76,6 +76,7 @@ def picks(row: Row, answer: str) -> bool:
 
 
 def _picked(text: str, offered: dict[str, str]) -> set[str]:
+    text = re.split(r" because | since ", text, maxsplit=1)[0] if _OPTION.match(text) else text
     if label := _whole(text, offered) or _leading(text, offered):
         return {label}
     sentence = re.split(r"(?<=[.!])\s|\n| because | since ", text, maxsplit=1)[0]
