@@ -7,14 +7,14 @@ from sklearn.linear_model import LogisticRegression
 
 from ptrue.errors import InputError
 from ptrue.metrics import auroc
-from ptrue.stats.calibrators import Calibrator, Isotonic, Platt, Temperature, fit_best
+from ptrue.stats.calibrators import Beta, Calibrator, Isotonic, Platt, Temperature, VennAbers, fit_best
 
 
 def best(scores, correct):
     return fit_best(scores, correct, np.random.default_rng(0))
 
 
-FITS = [Temperature.fit, Platt.fit, Isotonic.fit, best]
+FITS = [Temperature.fit, Platt.fit, Beta.fit, Isotonic.fit, VennAbers.fit, best]
 
 
 def sample(truth, n=3000):
@@ -39,6 +39,25 @@ def test_isotonic_agrees_with_scikit_learn_short_of_certainty():
     reference = IsotonicRegression(y_min=1 / 502, y_max=501 / 502, out_of_bounds="clip")
     expected = reference.fit(scores, correct).predict(grid)
     assert Isotonic.fit(scores, correct)(grid) == pytest.approx(expected)
+
+
+def test_beta_agrees_with_scikit_learn_and_never_falls():
+    scores, correct = sample(lambda x: expit(np.where(x > 0, x / 3, x)))
+    tails = np.column_stack([np.log(expit(scores)), -np.log(expit(-scores))])
+    expected = LogisticRegression(C=1e9).fit(tails, correct).predict_proba(tails)[:, 1]
+    assert Beta.fit(scores, correct)(scores) == pytest.approx(expected, abs=0.005)
+    for truth in (lambda x: expit(-x), lambda x: expit(-np.abs(x))):
+        assert (np.diff(Beta.fit(*sample(truth))(np.linspace(-9, 9, 99))) >= 0).all()
+
+
+def test_venn_abers_is_its_definition_at_the_fitting_scores():
+    scores, correct = sample(expit, 50)
+
+    def refitted(score, label):
+        return IsotonicRegression().fit([*scores, score], [*correct, label]).predict([score])[0]
+
+    low, high = (np.array([refitted(score, label) for score in scores]) for label in (0, 1))
+    assert VennAbers.fit(scores, correct)(scores) == pytest.approx(high / (1 - low + high))
 
 
 @pytest.mark.parametrize("fit", [Platt.fit, best])
@@ -93,14 +112,15 @@ def test_a_missing_score_gets_no_probability(fit):
     [
         (lambda x: expit(x / 2), Temperature | Platt),
         (lambda x: expit(x - 2), Platt),
-        (lambda x: np.where(x > 0, 0.9, 0.1), Isotonic),
+        (lambda x: np.where(x > 0, 0.9, 0.1), Isotonic | VennAbers),
+        (lambda x: expit(np.where(x > 0, x / 10, 1.5 * x)), Beta),
     ],
 )
-def test_isotonic_is_chosen_only_when_no_sigmoid_fits(truth, expected):
+def test_a_freer_curve_is_chosen_only_when_no_sigmoid_fits(truth, expected):
     assert isinstance(best(*sample(truth, 1000)), expected)
 
 
-@pytest.mark.parametrize("family", [Temperature, Platt, Isotonic])
+@pytest.mark.parametrize("family", [Temperature, Platt, Beta, Isotonic, VennAbers])
 def test_json_round_trip(family):
     adapter, calibrator = TypeAdapter(Calibrator), family.fit(*sample(expit, 100))
     assert adapter.validate_json(adapter.dump_json(calibrator)) == calibrator
@@ -114,6 +134,7 @@ def test_json_round_trip(family):
         {"kind": "isotonic", "scores": [0, 1], "probabilities": [0.5]},
         {"kind": "isotonic", "scores": [0, 1], "probabilities": [0.5, 1.5]},
         {"kind": "isotonic", "scores": [], "probabilities": []},
+        {"kind": "beta", "low_slope": -1, "high_slope": 1, "intercept": 0},
     ],
 )
 def test_damaged_fields_do_not_load(fields):
