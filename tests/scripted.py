@@ -108,3 +108,30 @@ class ScriptedModel:
             prompt_states=before,
             reply_states=states("answer", right),
         )
+
+
+class SamplingModel(ScriptedModel):
+    """Its samples have log-probabilities, and mostly repeat an answer that is right."""
+
+    def _reply(self, request):
+        reply = super()._reply(request)
+        if isinstance(reply, Missing) or not getattr(request, "temperature", 0):
+            return reply
+        number = int(re.findall(r"Question (\d+)\?", text_of(request.prompt))[-1])
+        chance = 0.2 if self.answer(number) == "something" else 0.8
+        if noise("repeats", number, request.seed).random() < chance:
+            return Reading(text=self.answer(number), logprobs=(float(np.log(chance)), 0.0))
+        return Reading(text=reply.text, logprobs=(-5.0, 0.0))
+
+
+class ScriptedClassifier:
+    """An NLI model for which `entails(premise, hypothesis)` decides. Any other pair is neutral."""
+
+    def __init__(self, entails=lambda premise, hypothesis: False):
+        self.entails = entails
+        self.pairs = []
+
+    def classify(self, pairs):
+        self.pairs += pairs
+        chances = [(0.9, 0.09) if self.entails(*pair) else (0.1, 0.89) for pair in pairs]
+        return [Reading(logprobs=tuple(np.log([*p, 0.01]).tolist()), usage=(7, 0)) for p in chances]

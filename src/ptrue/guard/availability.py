@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from ptrue.data.records import Row
 from ptrue.errors import InputError
 from ptrue.guard.scorer import RawScorer
+from ptrue.models import entailment
 from ptrue.models.protocol import Choose, Inspect, Likelihood
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.p_true import P_TRUE
-from ptrue.signals.signal import PaidSignal, ProbeSignal, Setup, Signal
+from ptrue.signals.panel import NO_PANEL
+from ptrue.signals.signal import FreeSignal, PaidSignal, ProbeSignal, Resource, Setup, Signal
 
 NO_LOGPROBS = "the server gives no log-probabilities"
 
@@ -16,18 +18,39 @@ NO_LOGPROBS = "the server gives no log-probabilities"
 def obstacle(signal: Signal, setup: Setup, given: bool = False) -> str | None:
     """Why the signal cannot be had. `given`: for answers that the model does not write now."""
     if isinstance(signal, PaidSignal):
-        return None if signal.needs in setup.judge.operations else NO_LOGPROBS
-    operations = setup.model.operations
+        if signal.judged and signal.needs not in setup.judge.operations:
+            return NO_LOGPROBS
+        return next(filter(None, (_lack(used, setup, given) for used in signal.uses)), None)
     if isinstance(signal, ProbeSignal):
-        return None if Inspect in operations else "a server gives no hidden states"
-    if given and Likelihood not in operations:
+        return None if Inspect in setup.model.operations else "a server gives no hidden states"
+    return _lack("answer_logprobs", setup, given) if isinstance(signal, FreeSignal) else None
+
+
+def _lack(resource: Resource, setup: Setup, given: bool) -> str | None:
+    if resource == "nli":
+        return None if entailment.is_installed() else "the NLI model needs the `local` extra"
+    if resource == "panel":
+        return None if set(setup.panel) - {setup.judge} else NO_PANEL
+    operations = setup.model.operations
+    if Likelihood in operations:
+        return None
+    if resource == "sample_logprobs":
+        return "a server's samples are drawn without log-probabilities"
+    if resource == "text_likelihood":
+        return "a chat API gives no likelihood of a text that it did not write"
+    if given:
         return "a chat API gives no log-probabilities for a logged answer"
     return None if Choose in operations else NO_LOGPROBS
 
 
-def default_signals(rows: Sequence[Row]) -> list[Signal]:
-    wanted = ("always", "with_context") if all(row.context for row in rows) else ("always",)
-    return [s for s in SIGNALS.values() if not isinstance(s, PaidSignal) or s.applies in wanted]
+def default_signals(rows: Sequence[Row], setup: Setup | None = None) -> list[Signal]:
+    wanted = {
+        "always": True,
+        "with_context": all(row.context for row in rows),
+        "with_panel": bool(setup and setup.panel),
+        "on_request": False,
+    }
+    return [s for s in SIGNALS.values() if not isinstance(s, PaidSignal) or wanted[s.applies]]
 
 
 def available(signals: Sequence[Signal], setup: Setup, given: bool) -> tuple[list[Signal], str]:

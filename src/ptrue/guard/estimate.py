@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import dataclass, field, replace
+from typing import cast
 
 from ptrue.data.records import Row
 from ptrue.errors import InputError
@@ -15,6 +15,7 @@ from ptrue.signals.signal import Attempt, PaidSignal, Setup, Signal, Unmeasurabl
 _CHARACTERS_PER_TOKEN = 4
 _SAMPLED_ROWS = 50
 _LONG_ANSWER = 256  # Tokens, where no limit is set.
+_VERDICT = 4  # Tokens.
 _PASSAGE = "word " * 120
 
 
@@ -77,45 +78,83 @@ def estimate(rungs: Sequence[Rung], rows: Sequence[Row], signals: Iterable[Signa
         if rung.rule.action == "retrieve":
             found = _PASSAGE * rung.rule.passages
             sample = [replace(row, context=(row.context or "") + found) for row in sample]
-        answers, measures = (
-            sum(bills, Bill()) * (1 / len(sample))
-            for bills in zip(*(_bills(rung.setup, row, paid) for row in sample), strict=True)
-        )
+        answers, measures = _mean_bills(rung.setup, sample, paid, dearest=True)
         draws = rung.rule.samples if rung.rule.action == "resample" else 1
         most += (answers + measures) * draws * len(rows)
         if height == 0:
+            measures = _mean_bills(rung.setup, sample, paid, dearest=False)[1]
             least = answers * len(rows) + measures * tried
-    models = {model for rung in rungs for model in (rung.setup.model, rung.setup.judge)}
+    setups = [rung.setup for rung in rungs]
+    models = {model for setup in setups for model in (setup.model, setup.judge, *setup.panel)}
     return Estimate(least, most, all(model.price for model in models if is_served(model)))
 
 
-def _bills(setup: Setup, row: Row, signals: Sequence[PaidSignal]) -> tuple[Bill, Bill]:
+@dataclass(frozen=True)
+class _Script:
+    """Made-up replies. In the dearest case, no two samples agree and it takes longest to tell."""
+
+    answer: str
+    dearest: bool
+    judged: set[tuple[str, ...]] = field(default_factory=set)
+
+    def reply(self, request: Request) -> Reading:
+        if isinstance(request, Generate) and request.temperature:
+            mark = f" {request.seed}" if self.dearest else ""
+            return Reading(text=self.answer + mark, logprobs=(-1.0, -1.0))
+        if isinstance(request, Generate):
+            return Reading(text=_filler(request.max_tokens if self.dearest else _VERDICT))
+        # Yes, and then no to the same words in another order: entailment is asked both ways.
+        words = tuple(sorted(request.prompt.split())) if isinstance(request.prompt, str) else ()
+        logprobs = (-2.0, -1.0) if words in self.judged else (-1.0, -2.0)
+        self.judged.add(words)
+        return Reading(logprobs=logprobs)
+
+
+def _mean_bills(
+    setup: Setup, rows: Sequence[Row], signals: Sequence[PaidSignal], dearest: bool
+) -> list[Bill]:
+    each = (_bills(setup, row, signals, dearest) for row in rows)
+    return [sum(bills, Bill()) * (1 / len(rows)) for bills in zip(*each, strict=True)]
+
+
+def _bills(
+    setup: Setup, row: Row, signals: Sequence[PaidSignal], dearest: bool
+) -> tuple[Bill, Bill]:
     """For one row's answer, and for all its signals."""
-    answer = row.answer or "x" * _CHARACTERS_PER_TOKEN * (setup.task.max_tokens or _LONG_ANSWER)
-    model, judge = (cast(Model, _StandIn(one)) for one in (setup.model, setup.judge))
-    attempt = Attempt(row, Setup(setup.task, model, judge), answer, Reading(text=answer))
-    placeholder = Reading(text=answer, logprobs=(-1.0, -1.0))
+    script = _Script(row.answer or _filler(setup.task.max_tokens), dearest)
+    model, judge, *panel = (
+        cast(Model, _StandIn(one)) for one in (setup.model, setup.judge, *setup.panel)
+    )
+    reading = Reading(text=script.answer, logprobs=(-1.0, -1.0))
+    dry = replace(setup, model=model, judge=judge, panel=tuple(panel))
+    attempt = Attempt(row, dry, script.answer, reading)
     for signal in signals:
         job = signal.measure(attempt)
         with suppress(StopIteration, Unmeasurable):
             calls = next(job)
             while True:
-                calls = job.send([placeholder] * len(calls))
-    asked = [] if row.answer is not None else [Routed(model, setup.task.request(row))]
-    return _bill(asked, answer), _bill(attempt.calls, answer)
+                calls = job.send([script.reply(cast(Routed, call).request) for call in calls])
+    asked = {} if row.answer is not None else {Routed(model, setup.task.request(row)): reading}
+    return _bill(asked), _bill(attempt.calls)
 
 
-def _bill(calls: Iterable[Routed] | Mapping[Routed, Any], answer: str) -> Bill:
+def _bill(calls: Mapping[Routed, Reading]) -> Bill:
     total = Bill()
-    for call in calls:
-        model, request = cast(_StandIn, call.model).model, call.request
-        if not is_served(model):
+    for call, reading in calls.items():
+        model = call.model.model if isinstance(call.model, _StandIn) else call.model
+        request = call.request
+        if not (is_served(model) and isinstance(request, Generate | Choose)):
             continue
         prompt = request.prompt
         texts = [prompt] if isinstance(prompt, str) else [f"{m.role}: {m.content}" for m in prompt]
-        read, written = sum(map(len, texts)) / _CHARACTERS_PER_TOKEN, 4.0
+        read, written = sum(map(len, texts)) / _CHARACTERS_PER_TOKEN, float(_VERDICT)
         if isinstance(request, Generate):
             read += len(request.fields or "") / _CHARACTERS_PER_TOKEN
-            written = min(len(answer) / _CHARACTERS_PER_TOKEN, request.max_tokens or _LONG_ANSWER)
+            written = len(reading.text) / _CHARACTERS_PER_TOKEN
+            written = min(written, request.max_tokens or _LONG_ANSWER)
         total += Bill(1, read + written, model.price.of(read, written) if model.price else 0)
     return total
+
+
+def _filler(tokens: int | None) -> str:
+    return "x" * _CHARACTERS_PER_TOKEN * (tokens or _LONG_ANSWER)

@@ -4,7 +4,7 @@ from collections import Counter
 from statistics import fmean
 
 from ptrue.data.normalise import words
-from ptrue.models.protocol import Generate, Job
+from ptrue.models.protocol import Job
 from ptrue.signals.signal import Attempt, PaidSignal
 
 
@@ -16,11 +16,9 @@ def overlap(first: str, second: str) -> float:
     return 2 * (ours & theirs).total() / (ours.total() + theirs.total())
 
 
-def _agreement(attempt: Attempt) -> Job[float]:
+def agreement(attempt: Attempt) -> Job[float]:
     samples = yield from attempt.samples()
     return fmean(overlap(attempt.answer, sample) for sample in samples)
 
 
-SIGNALS = (
-    PaidSignal("agreement", "word overlap with sampled answers", "share", _agreement, Generate),
-)
+SIGNALS = (PaidSignal("agreement", "word overlap with sampled answers", "share", agreement, None),)

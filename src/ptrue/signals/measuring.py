@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ptrue.data.records import Row
 from ptrue.models.protocol import Generate, Job, Missing, Reading, Reply, Request, Routed
+from ptrue.signals.custom import CustomSignal
 from ptrue.signals.signal import (
     Attempt,
     FreeSignal,
@@ -65,9 +66,9 @@ def measure(
             if isinstance(signal, PaidSignal):
                 value = yield from signal.measure(attempt)
             elif isinstance(signal, FreeSignal):
-                if not attempt.reading.logprobs:
-                    raise Unmeasurable("the server gave no log-probabilities for this answer")
-                value = signal.read(attempt.reading)
+                value = signal.read(attempt.own_reading())
+            elif isinstance(signal, CustomSignal):
+                value = yield from signal.measure(attempt)
             else:
                 assert isinstance(signal, ProbeSignal)
                 value = read_probe(signal, attempt.reading, probes)

@@ -10,6 +10,9 @@ from ptrue.errors import PtrueError
 from ptrue.models.protocol import Job, Missing, Model, Reading, Request, Routed, States
 from ptrue.signals.task import Task
 
+Resource = Literal["answer_logprobs", "sample_logprobs", "text_likelihood", "nli", "panel"]
+"""What a signal may need besides a judge. The first three come from the answerer."""
+
 
 class Unmeasurable(PtrueError):
     """A signal has no value for this attempt. It is recorded as missing, with this message."""
@@ -22,6 +25,8 @@ class Setup:
     task: Task
     model: Model
     judge: Model
+    panel: tuple[Model, ...] = ()
+    """The further judges, beside `judge`, whom the `panel` signal asks."""
 
 
 @dataclass(frozen=True)
@@ -35,15 +40,23 @@ class Attempt:
     calls: dict[Routed, Reading] = field(default_factory=dict)
 
     def ask_judge(self, requests: Sequence[Request]) -> Job[list[Reading]]:
-        return self._ask(self.setup.judge, requests)
+        return self.ask(self.setup.judge, requests)
 
     def samples(self) -> Job[list[str]]:
+        return [without_thinking(reading.text) for reading in (yield from self.sample_readings())]
+
+    def sample_readings(self) -> Job[list[Reading]]:
         task = self.setup.task
         seeds = range(task.seed * task.samples, (task.seed + 1) * task.samples)
-        readings = yield from self._ask(self.setup.model, [task.sample(self.row, s) for s in seeds])
-        return [without_thinking(reading.text) for reading in readings]
+        return self.ask(self.setup.model, [task.sample(self.row, seed) for seed in seeds])
 
-    def _ask(self, model: Model, requests: Sequence[Request]) -> Job[list[Reading]]:
+    def own_reading(self) -> Reading:
+        """The pass that wrote or read the answer, for a signal that needs its log-probabilities."""
+        if not self.reading.logprobs:
+            raise Unmeasurable("the server gave no log-probabilities for this answer")
+        return self.reading
+
+    def ask(self, model: Model, requests: Sequence[Request]) -> Job[list[Reading]]:
         wanted = [Routed(model, request) for request in requests]
         new = [call for call in wanted if call not in self.calls]
         for call, reply in zip(new, (yield new), strict=True):
@@ -64,12 +77,12 @@ class Signal:
 
     name: str
     about: str
-    scale: Literal["probability", "share", "logprob", "entropy"]
+    scale: Literal["probability", "share", "logprob", "entropy", "group_entropy", "score"]
 
     @property
     def direction(self) -> int:
         """1 if higher means more likely right, and -1 if lower does."""
-        return -1 if self.scale == "entropy" else 1
+        return -1 if self.scale in ("entropy", "group_entropy") else 1
 
     def feature(self, value: float) -> float:
         """The value on a scale that is about linear in log-odds, higher meaning likelier right."""
@@ -78,6 +91,10 @@ class Signal:
             return math.log(bounded / (1 - bounded))
         if self.scale == "share":
             return value
+        if self.scale == "group_entropy":  # A few steps from 0, which a logarithm would tear apart.
+            return -value
+        if self.scale == "score":  # Of unknown range, so its tails are drawn in.
+            return math.asinh(value)
         # Differences among near-certain answers matter, down to a floor of rounding noise.
         return -math.log(abs(value) + 0.01)
 
@@ -101,7 +118,14 @@ class PaidSignal(Signal):
     """Costs further calls to the model."""
 
     measure: Callable[[Attempt], Job[float]]
-    needs: type[Request]
-    """An operation that the judge must have."""
-    applies: Literal["always", "with_context", "on_request"] = "always"
+    needs: type[Request] | None
+    """An operation that the judge must have. None if the judge is never asked."""
+    applies: Literal["always", "with_context", "with_panel", "on_request"] = "always"
     """When `calibrate` tries it without being asked to."""
+    uses: tuple[Resource, ...] = ()
+    factors: tuple[str, ...] = ()
+    """Signals that it is the product of. Naming it names them too."""
+
+    @property
+    def judged(self) -> bool:
+        return self.needs is not None
