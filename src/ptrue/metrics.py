@@ -13,6 +13,7 @@ from ptrue.stats.metrics import (
     ece,
     log_loss,
     pearson,
+    prr,
     risk_coverage,
     rms_calibration_error,
 )
@@ -26,6 +27,7 @@ __all__ = [
     "interval",
     "log_loss",
     "pearson",
+    "prr",
     "risk_coverage",
     "rms_calibration_error",
 ]

@@ -1,7 +1,16 @@
 import pytest
 
 from ptrue.data.results import read_results
+from ptrue.data.writing import write_table
 from ptrue.errors import InputError
+
+
+@pytest.fixture(autouse=True, params=["whole", "streamed"])
+def reading(request, monkeypatch):
+    """A large file must read exactly as a small one does."""
+    if request.param == "streamed":
+        monkeypatch.setattr("ptrue.data.results.STREAMED_FROM", 0)
+    return request.param
 
 
 def read(folder, text, name="r.csv", **options):
@@ -57,3 +66,35 @@ def test_columns(tmp_path):
         read(tmp_path, "confidence\n0.1\n")
     with pytest.raises(InputError, match="no row has both"):
         read(tmp_path, "confidence,correct\n0.1,\n")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "json", "jsonl", "parquet"])
+def test_the_other_columns_in_every_format(tmp_path, suffix, reading, monkeypatch):
+    rows = [
+        {"Prompt": f"=Why,\n{i}?", "answer": "No", "confidence": i / 50, "correct": i % 2 == 1}
+        | {"decision": "accept" if i > 29 else "review", "Topic": "ab"[i % 2]}
+        | {"certified": i > 2, "reason": "late"}
+        for i in range(40)
+    ]
+    write_table(path := tmp_path / f"r.{suffix}", list(rows[0]), rows)
+    if reading == "streamed":
+        monkeypatch.delattr("ptrue.data.results.as_table")
+    results = read_results(path, by="topic")
+    assert [one.question for one in results.mistakes] == [f"=Why,\n{i}?" for i in range(38, 18, -2)]
+    assert (results.accepted.sum(), results.reasons) == (10, {"late": 3})
+    assert (results.group_names, results.groups.tolist()) == (("a", "b"), [0, 1] * 20)
+
+
+def test_extra_columns_never_stop_a_report(tmp_path):
+    text = "prompt,query,decision,certified,reason,confidence,correct\na,b,ship it,maybe,c,0.5,0\n"
+    results = read(tmp_path, text)
+    assert (results.accepted, results.mistakes[0].question) == (None, "a")
+    assert read(tmp_path, text, columns={"question": "query"}).mistakes[0].question == "b"
+
+
+def test_a_ragged_row_or_too_many_groups_is_refused(tmp_path):
+    with pytest.raises(InputError, match="line 3: the header has 2 columns"):
+        read(tmp_path, "confidence,correct\n0.4,1\n0.5\n")
+    text = "confidence,correct,n\n" + "".join(f"0.5,1,{i}\n" for i in range(1001))
+    with pytest.raises(InputError, match="more than 1,000 different"):
+        read(tmp_path, text, by="n")

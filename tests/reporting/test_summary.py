@@ -23,9 +23,11 @@ def test_json_holds_each_metric_and_its_interval(summary):
     report = json.loads(json.dumps(summary.to_dict(), allow_nan=False))
     bounds = report.pop("intervals")
     names = ["auroc", "brier", "log_loss", "ece", "rms_calibration_error", "pearson", "aurc"]
+    names += ["prr"]
     assert report == {
         "n": 400,
         "accuracy": CORRECT.mean(),
+        "brier_skill": pytest.approx(1 - metrics.brier(TRUTH, CORRECT) / CORRECT.var()),
         "ece_width": metrics.ece(TRUTH, CORRECT, binning="width"),
         **{name: getattr(metrics, name)(TRUTH, CORRECT) for name in names},
     }
@@ -42,7 +44,7 @@ def printed(summary):
 
 def test_the_table_gives_each_metric_one_line(summary):
     lines = printed(summary).splitlines()
-    assert len(lines) == 2 + 9
+    assert len(lines) == 2 + 11
     assert f"{summary.auroc.low:.3f} to {summary.auroc.high:.3f}" in lines[3]
 
 

@@ -1,72 +1,94 @@
-"""A report on a profile, a run folder or a table of results."""
+"""A report on a profile, a run folder, a table of results or an evaluation's log."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Any
-from zipfile import is_zipfile
 
-from ptrue.data.cells import at
-from ptrue.data.results import read_results
-from ptrue.data.tables import Source, is_table
-from ptrue.errors import InputError
+from ptrue.data.tables import Source
 from ptrue.files import expanded
-from ptrue.guard import run_folder
 from ptrue.guard.profile import Profile, read_profile
-from ptrue.reporting.page import write_page
-from ptrue.reporting.summary import Summary, describe, summarise
-from ptrue.reporting.verdict import verdict
+from ptrue.reporting import page
+from ptrue.reporting.analysis import Analysis, analyse
+from ptrue.reporting.comparison import compare
+from ptrue.reporting.evidence import gather, is_plain_table
+from ptrue.reporting.gating import check_options
+from ptrue.reporting.limits import Check, Limit, check
+from ptrue.reporting.summary import Summary
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Report:
-    """Made by `ptrue.report`. As a string, it is its findings in plain sentences."""
+    """Made by `ptrue.report`. As a string, it is its findings in plain sentences.
 
-    _title: str
-    _sentences: list[str]
-    _summary: Summary = field(repr=False)
-    _confidence: Sequence[float] = field(repr=False)
-    _correct: Sequence[bool] = field(repr=False)
-    _skipped: int = field(repr=False)
-    _profile: Profile | None = field(repr=False)
+    A notebook shows it as its page.
+    """
+
+    _analysis: Analysis
+
+    def __repr__(self) -> str:
+        return f"Report({self._analysis.evidence.title!r}, {self._analysis.headline!r})"
 
     def __str__(self) -> str:
-        return "\n".join(self._sentences)
+        return "\n".join([*self._analysis.sentences, *map(str, self._analysis.diagnoses)])
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, as `--json` prints them."""
-        figures = self._summary.to_dict() | {"skipped": self._skipped, "summary": self._sentences}
-        if self._profile is None:
-            return figures
-        terms, findings = self._profile._terms, self._profile._findings
-        return figures | {
-            "model": terms.model.name,
-            "calibrated_on": terms.description,
-            "threshold": terms.threshold,
-            "coverage": findings.accepted / findings.certify_rows,
-            "target_risk": terms.risk,
-            "observed_risk": findings.wrong / findings.accepted if findings.accepted else None,
-            "delta": terms.delta,
-            "extra_cost": findings.extra_cost,
-            "signal_metrics": {name: asdict(one) for name, one in findings.signals.items()},
-            "cost_curve": list(map(asdict, findings.cost_curve)),
-            "steps": list(map(asdict, findings.steps)),
-            "spent": findings.spent and asdict(findings.spent),
+        found = self._analysis
+        figures = found.summary.to_dict() | {
+            "skipped": found.evidence.results.skipped,
+            "mean_confidence": found.summary.mean_confidence,
+            "ece_noise_floor": found.summary.ece_noise_floor,
+            "verdict": found.headline,
+            "summary": list(found.sentences),
+            "diagnoses": list(map(asdict, found.diagnoses)),
         }
+        if self._profile is not None:
+            figures |= _profile_figures(self._profile)
+        if found.gating and found.gating.source != "certified":
+            figures |= {
+                "threshold": found.gating.threshold,
+                "coverage": found.gating.coverage,
+                "observed_risk": found.gating.observed_risk,
+                "target_risk": found.risk,
+                "delta": None,
+            }
+        if found.groups:
+            figures["groups"] = {name: asdict(group) for name, group in found.groups.items()}
+        if found.comparison:
+            figures["comparison"] = found.comparison.to_dict()
+        if found.checks:
+            figures["checks"] = list(map(asdict, found.checks))
+        return figures
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one self-contained HTML page."""
-        write_page(
-            expanded(path),
-            title=self._title,
-            sentences=self._sentences,
-            summary=self._summary,
-            confidence=self._confidence,
-            correct=self._correct,
-            threshold=self._profile.threshold if self._profile else None,
-            signals=self._profile._findings.signals if self._profile else {},
-            cost_curve=self._profile._findings.cost_curve if self._profile else (),
-        )
+        page.write_page(expanded(path), self._analysis)
+
+    def save_plots(self, folder: str | os.PathLike[str]) -> list[Path]:
+        """Write each plot as SVG and as PNG into a folder, made if need be. Returns the files."""
+        return page.write_plots(expanded(folder), self._analysis)
+
+    def _repr_html_(self) -> str:
+        return page.framed(self._analysis)
+
+    def _held_to(self, limits: Iterable[Limit]) -> "Report":
+        figures = self.to_dict()
+        checks = tuple(check(limit, figures) for limit in limits)
+        return Report(replace(self._analysis, checks=checks))
+
+    @property
+    def _checks(self) -> tuple[Check, ...]:
+        return self._analysis.checks
+
+    @property
+    def _summary(self) -> Summary:
+        return self._analysis.summary
+
+    @property
+    def _profile(self) -> Profile | None:
+        return self._analysis.evidence.profile
 
 
 def report(
@@ -75,32 +97,42 @@ def report(
     columns: Mapping[str, str] | None = None,
     limit: int | None = None,
     seed: int = 0,
+    by: str | None = None,
+    against: Profile | Source | None = None,
+    profile: Profile | str | os.PathLike[str] | None = None,
+    threshold: float | None = None,
+    risk: float | None = None,
 ) -> Report:
-    """Metrics with intervals. A table needs `confidence` and `correct` columns, and no model."""
-    title = "Results"
-    if isinstance(source, str | os.PathLike):
-        path = expanded(source)
-        title = path.name
-        if path.is_dir():
-            source = run_folder.read(path)
-        elif path.suffix == ".ptrue" or (not is_table(path) and is_zipfile(path)):
-            source = read_profile(path)
-    if isinstance(source, Profile):
-        if columns or limit is not None:
-            raise InputError("A profile has no columns or rows to choose. Leave those options out.")
-        findings = source._findings
-        confidence, correct = findings.confidence, findings.correct
-        summary = summarise(confidence, correct, seed=seed)
-        title = f"{source.model} on {source._terms.description}"
-        skipped = findings.unscored + findings.unlabelled
-        return Report(
-            title, verdict(source, summary), summary, confidence, correct, skipped, source
-        )
-    results = read_results(source, columns=columns, limit=limit)
-    with at(title):
-        summary = summarise(results.confidence, results.correct, seed=seed)
-    sentences = describe(summary)
-    if results.skipped:
-        sentences.append(f"Rows left out for a blank confidence or label: {results.skipped:,}.")
-    numbers, labels = results.confidence.tolist(), results.correct.tolist()
-    return Report(title, sentences, summary, numbers, labels, results.skipped, None)
+    """Metrics with intervals, and a diagnosis. A table needs `confidence` and `correct` columns.
+
+    `by` names a column of groups, and `against` is another run to compare with. `threshold` and
+    `risk` say which answers pass and how many of those may be wrong; `profile` lends its own.
+    """
+    check_options(threshold, risk)
+    held_to = profile if profile is None or isinstance(profile, Profile) else read_profile(profile)
+    other_is_table = against is not None and is_plain_table(against)
+    # Columns and the limit are for whichever of the two runs are tables.
+    ours = (None, None) if other_is_table and not is_plain_table(source) else (columns, limit)
+    evidence, comparison = gather(source, *ours, by), None
+    if against is not None:
+        other = gather(against, columns, limit) if other_is_table else gather(against)
+        comparison = compare(evidence, other, seed)
+    return Report(analyse(evidence, comparison, held_to, threshold, risk, seed))
+
+
+def _profile_figures(profile: Profile) -> dict[str, Any]:
+    terms, findings = profile._terms, profile._findings
+    return {
+        "model": terms.model.name,
+        "calibrated_on": terms.description,
+        "threshold": terms.threshold,
+        "coverage": findings.accepted / findings.certify_rows,
+        "target_risk": terms.risk,
+        "observed_risk": findings.wrong / findings.accepted if findings.accepted else None,
+        "delta": terms.delta,
+        "extra_cost": findings.extra_cost,
+        "signal_metrics": {name: asdict(one) for name, one in findings.signals.items()},
+        "cost_curve": list(map(asdict, findings.cost_curve)),
+        "steps": list(map(asdict, findings.steps)),
+        "spent": findings.spent and asdict(findings.spent),
+    }

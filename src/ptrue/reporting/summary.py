@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ptrue.stats.arrays import require_both
-from ptrue.stats.bootstrap import Interval, Statistic, intervals
+from ptrue.stats.bootstrap import Interval, Statistic, report_intervals
 from ptrue.stats.metrics import ece_noise_floor
 from ptrue.stats.tally import Tally
 
@@ -44,6 +44,8 @@ METRICS = (
     ),
     Metric("pearson", "Pearson", "Correlation with being right", Tally.pearson),
     Metric("aurc", "AURC", "Mean risk over all coverages", Tally.aurc),
+    Metric("prr", "PRR", "Gain from rejecting; 0 is chance", Tally.prr),
+    Metric("brier_skill", "Skill", "Brier gain on the base rate", Tally.brier_skill),
 )
 
 
@@ -65,7 +67,19 @@ class Summary:
     ece_width: Interval
     rms_calibration_error: Interval
     aurc: Interval
+    prr: Interval
+    brier_skill: Interval
     pearson: Interval | None = None
+
+    @property
+    def too_few(self) -> bool:
+        """With a handful of right or of wrong answers, every resample can agree by luck."""
+        return round(self.n * min(self.accuracy.value, 1 - self.accuracy.value)) < 10
+
+    @property
+    def miscalibrated(self) -> bool:
+        """Over ten bins, perfect calibration seldom reaches twice its own mean ECE."""
+        return self.ece.value > 2 * self.ece_noise_floor
 
     def metrics(self) -> Iterator[tuple[Metric, Interval | None]]:
         """Each metric with its result, in the order of display."""
@@ -86,9 +100,7 @@ def summarise(confidence: ArrayLike, correct: ArrayLike, *, seed: int = 0) -> Su
     tally = Tally.of(confidence, correct)
     require_both(tally.right.sum(), tally.n, "a report on confidence")
     defined = [m for m in METRICS if m.key != "pearson" or len(tally.values) > 1]
-    # On a large table the intervals are narrow, and more resamples would move them very little.
-    resamples = min(1000, max(200, 20_000_000 // tally.n))
-    results = intervals([m.statistic for m in defined], tally, resamples=resamples, seed=seed)
+    results = report_intervals([m.statistic for m in defined], tally, seed)
     return Summary(
         n=tally.n,
         mean_confidence=float(tally.rows @ tally.values / tally.n),
@@ -109,8 +121,7 @@ def describe(summary: Summary) -> list[str]:
 
 def _ranking(summary: Summary) -> str:
     auroc = summary.auroc
-    # With a handful of either kind, every resample can agree by luck.
-    if round(summary.n * min(summary.accuracy.value, 1 - summary.accuracy.value)) < 10:
+    if summary.too_few:
         return (
             "With fewer than 10 right or 10 wrong answers, it is too early to say whether "
             f"confidence tells them apart (AUROC {auroc.value:.2f})."
@@ -131,8 +142,7 @@ def _ranking(summary: Summary) -> str:
 def _calibration(summary: Summary) -> str:
     ece, floor = summary.ece.value, summary.ece_noise_floor
     figures = f"(ECE {ece:.3f}; chance alone would give about {floor:.3f})"
-    # Over ten bins, perfect calibration seldom reaches twice its own mean ECE.
-    if ece <= 2 * floor:
+    if not summary.miscalibrated:
         return f"These rows show no clear miscalibration {figures}."
     excess = summary.mean_confidence - summary.accuracy.value
     if abs(excess) < ece / 2:

@@ -1,48 +1,63 @@
-"""A report's tables, for the terminal."""
+"""A report for the terminal."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 from rich import box
+from rich.console import RenderableType
 from rich.table import Table
+from rich.text import Text
 
 from ptrue.guard.findings import CostPoint, SignalMetrics
+from ptrue.reporting.report import Report
 from ptrue.reporting.summary import Summary
+from ptrue.reporting.tables import Grid, cost_grid, grids, metrics_grid, signals_grid
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def renderables(report: Report) -> list[RenderableType]:
+    """Tables, and then text, so that the verdict is the last thing on the screen.
+
+    Print them with a blank line between. No text in them can steer the terminal.
+    """
+    found = report._analysis
+    parts: list[RenderableType] = [_table(grid) for grid in grids(found).values()]
+    parts.append(Text("\n").join(map(_text, found.sentences)))
+    for one in found.diagnoses:
+        title = _text(f"{one.title}. ", "bold yellow")
+        parts.append(Text.assemble(title, _text(one.finding), "\nRemedy: ", _text(one.remedy)))
+    if found.checks:
+        lines = (_text(str(check), "green" if check.passed else "red") for check in found.checks)
+        parts.append(Text("\n").join(lines))
+    return [*parts, _text(found.headline, "bold")]
 
 
 def metrics_table(summary: Summary) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    table.add_column(f"{summary.n:,} answers", no_wrap=True)
-    table.add_column("Value", justify="right", style="bold", no_wrap=True)
-    table.add_column("95% interval", justify="right", no_wrap=True)
-    table.add_column("Meaning", style="dim")
-    for metric, result in summary.metrics():
-        if result is None:
-            table.add_row(metric.label, "n/a", "", "Undefined: the confidence never varies")
-        else:
-            bounds = f"{result.low:.3f} to {result.high:.3f}"
-            table.add_row(metric.label, f"{result.value:.3f}", bounds, metric.meaning)
-    return table
+    return _table(metrics_grid(summary))
 
 
 def signals_table(signals: Mapping[str, SignalMetrics]) -> Table:
-    table = _table("Signal", "AUROC", "Rows", "Extra tokens", "Kept")
-    for name, signal in signals.items():
-        auroc = "n/a" if signal.auroc is None else f"{signal.auroc:.3f}"
-        cells = (auroc, f"{signal.rows:,}", f"{signal.tokens:.0f}", "yes" if signal.kept else "no")
-        table.add_row(name, *cells, style=None if signal.kept else "dim")
-    return table
+    return _table(signals_grid(signals))
 
 
 def cost_table(curve: Sequence[CostPoint]) -> Table:
-    table = _table("Paid signals on", "--budget", "AUROC", "Coverage, uncertified")
-    for point in curve:
-        cells = (f"{point.extra_cost:.2f}", f"{point.auroc:.3f}", f"{point.coverage:.0%}")
-        table.add_row(f"{point.share:.0%} of answers", *cells)
+    return _table(cost_grid(curve))
+
+
+def _table(grid: Grid) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for index, heading in enumerate(grid.headings):
+        if index in grid.prose:
+            table.add_column(heading, style="dim", overflow="fold")
+        elif index:
+            table.add_column(heading, justify="right", no_wrap=True)
+        else:
+            table.add_column(heading, overflow="fold")
+    for index, row in enumerate(grid.rows):
+        table.add_row(*map(_text, row), style="dim" if index in grid.faint else None)
     return table
 
 
-def _table(first: str, *numbers: str) -> Table:
-    table = Table(first, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for heading in numbers:
-        table.add_column(heading, justify="right")
-    return table
+def _text(text: str, style: str = "") -> Text:
+    return Text(_CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text), style)

@@ -21,6 +21,7 @@ def verdict(profile: Profile, summary: Summary) -> list[str]:
         _signals(findings, summary),
         *describe(summary)[1:],
         _no_threshold(terms, findings) if terms.threshold is None else _threshold(terms, findings),
+        *_groups(terms, findings),
         *_steps(findings),
         *_left_out(findings),
         *findings.notes,
@@ -72,9 +73,24 @@ def _no_threshold(terms: Terms, findings: Findings) -> str:
     else:
         remedy = "More rows are unlikely to help: ask for a higher risk, or use a stronger model."
     return (
-        f"No threshold qualifies for a risk of {_percent(terms.risk)}, so every decision is "
-        f"'review'. Without a guarantee, --threshold {trade_off}. {remedy}"
+        f"No threshold qualifies for a risk of {_percent(terms.risk)}, so every decision "
+        f"{'without a group ' if findings.groups else ''}is 'review'. "
+        f"Without a guarantee, --threshold {trade_off}. {remedy}"
     )
+
+
+def _groups(terms: Terms, findings: Findings) -> list[str]:
+    if not (groups := findings.groups):
+        return []
+    without = [name for name, group in groups.items() if group.threshold is None]
+    sentence = (
+        f"Groups by {terms.by} with a certified threshold of their own: "
+        f"{len(groups) - len(without)} of {len(groups)}."
+    )
+    if without:
+        more = f" and {len(without) - 5} more" if len(without) > 5 else ""
+        sentence += f" Nothing is accepted in {', '.join(without[:5])}{more}."
+    return [sentence]
 
 
 def _steps(findings: Findings) -> list[str]:

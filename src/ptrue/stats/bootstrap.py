@@ -14,6 +14,8 @@ from ptrue.stats.tally import Tally
 
 Statistic = Callable[[Tally], float]
 
+_MOST_DRAWN_SINGLY = 100_000
+
 _ON_COUNTS: dict[Callable[..., float], Statistic] = {
     metrics.accuracy: Tally.accuracy,
     metrics.auroc: Tally.auroc,
@@ -23,6 +25,7 @@ _ON_COUNTS: dict[Callable[..., float], Statistic] = {
     metrics.rms_calibration_error: Tally.rms_calibration_error,
     metrics.pearson: Tally.pearson,
     metrics.aurc: Tally.aurc,
+    metrics.prr: Tally.prr,
 }
 
 
@@ -77,11 +80,67 @@ def intervals(
     tails = _tails(level)
     values = [float(statistic(tally)) for statistic in statistics]
     draws: list[list[float]] = [[] for _ in statistics]
-    for resample in _resample(tally, resamples, seed):
+    for resample in _resample(tally, resamples, np.random.default_rng(seed)):
         for statistic, drawn in zip(statistics, draws, strict=True):
             with suppress(InputError):
                 drawn.append(statistic(resample))
     return [_bound(value, drawn, tails) for value, drawn in zip(values, draws, strict=True)]
+
+
+def report_intervals(statistics: Sequence[Statistic], tally: Tally, seed: int) -> list[Interval]:
+    """95% intervals for the built-in metrics, in a time that hardly grows with the rows."""
+    values = [float(statistic(tally)) for statistic in statistics]
+    drawn = deviations(statistics, tally, np.random.default_rng(seed))
+    return [around(value, spread) for value, spread in zip(values, drawn, strict=True)]
+
+
+def deviations(
+    statistics: Sequence[Statistic], tally: Tally, rng: np.random.Generator
+) -> list[Floats]:
+    """How far each statistic moves in each resample, with NaN where it is undefined."""
+    if tally.n <= _MOST_DRAWN_SINGLY:
+        resamples = _resample(tally, resamples_for(tally.n), rng)
+    else:
+        tally = tally.coarsened()
+        resamples = _resample_counts(tally, 1000, rng)
+    drawn = np.array([evaluate(statistics, resample) for resample in resamples])
+    return list((drawn - evaluate(statistics, tally)).T)
+
+
+def resamples_for(rows: int) -> int:
+    """On a large table the intervals are narrow, and more resamples would move them very little."""
+    return min(1000, max(200, 20_000_000 // rows))
+
+
+def evaluate(statistics: Sequence[Statistic], tally: Tally) -> Floats:
+    """Each statistic's value, or NaN where it is undefined."""
+    values = np.full(len(statistics), np.nan)
+    for index, statistic in enumerate(statistics):
+        with suppress(InputError):
+            values[index] = statistic(tally)
+    return values
+
+
+def around(value: float, moves: Floats) -> Interval:
+    """The 95% interval of a value that moved so in its resamples."""
+    return _bound(value, list(value + moves[~np.isnan(moves)]), _tails(0.95))
+
+
+def from_counts(values: Floats, counts: Floats) -> Tally:
+    """`counts` holds the wrong answers at each value, and then the right ones."""
+    wrong, right = counts.reshape(2, -1)
+    rows = wrong + right
+    drawn = np.flatnonzero(rows > 0)
+    return Tally(values[drawn], rows[drawn], right[drawn])
+
+
+def wilson(share: ArrayLike, rows: ArrayLike, z: float = 1.96) -> tuple[Floats, Floats]:
+    """Wilson's bounds on a share that was seen in so many rows."""
+    p, spread = np.asarray(share, dtype=np.float64), z**2 / np.asarray(rows, dtype=np.float64)
+    centre, half = p + spread / 2, np.sqrt(spread * (p * (1 - p) + spread / 4))
+    return np.clip((centre - half) / (1 + spread), 0, 1), np.clip(
+        (centre + half) / (1 + spread), 0, 1
+    )
 
 
 def risk_band(
@@ -116,16 +175,19 @@ def _tails(level: float) -> tuple[float, float]:
     return (1 - level) / 2, (1 + level) / 2
 
 
-def _resample(tally: Tally, resamples: int, seed: int) -> Iterator[Tally]:
+def _resample(tally: Tally, resamples: int, rng: np.random.Generator) -> Iterator[Tally]:
     require_count(resamples, "resamples")
-    rng = np.random.default_rng(seed)
     size = len(tally.values)
     cells = np.repeat(np.arange(2 * size), np.append(tally.wrong, tally.right).astype(np.int64))
     for _ in range(resamples):
-        counts = np.bincount(rng.choice(cells, tally.n), minlength=2 * size).astype(np.float64)
-        rows = counts[:size] + counts[size:]
-        drawn = np.flatnonzero(rows > 0)
-        yield Tally(tally.values[drawn], rows[drawn], counts[size:][drawn])
+        counts = np.bincount(rng.choice(cells, tally.n), minlength=2 * size)
+        yield from_counts(tally.values, counts.astype(np.float64))
+
+
+def _resample_counts(tally: Tally, resamples: int, rng: np.random.Generator) -> Iterator[Tally]:
+    shares = np.append(tally.wrong, tally.right) / tally.n
+    for _ in range(resamples):
+        yield from_counts(tally.values, rng.multinomial(tally.n, shares).astype(np.float64))
 
 
 def _bound(value: float, drawn: list[float], tails: tuple[float, float]) -> Interval:

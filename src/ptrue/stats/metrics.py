@@ -58,6 +58,15 @@ def aurc(confidence: ArrayLike, correct: ArrayLike) -> float:
     return Tally.of(confidence, correct).aurc()
 
 
+def prr(confidence: ArrayLike, correct: ArrayLike, max_rejection: float = 1.0) -> float:
+    """The prediction-rejection ratio: 1 for a perfect ranking, 0 for chance. Any scale will do.
+
+    It is the accuracy gained by rejecting the least confident answers, averaged over rejecting
+    none up to the share `max_rejection`, relative to the gain from rejecting wrong answers first.
+    """
+    return Tally.of_scores(confidence, correct).prr(max_rejection)
+
+
 def risk_coverage(confidence: ArrayLike, correct: ArrayLike) -> RiskCoverage:
     """The share accepted, and the share of those that is wrong, at every threshold."""
     return Tally.of(confidence, correct).risk_coverage()

@@ -20,9 +20,12 @@ from ptrue.stats.arrays import (
     as_scores,
     require_both,
     require_count,
+    sigmoid,
 )
 
 Binning = Literal["count", "width"]
+
+_HARMONIC = np.append(0, np.cumsum(1 / np.arange(1, 2048)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +96,21 @@ class Tally:
         outranked = np.cumsum(self.wrong) - self.wrong / 2
         return float(self.right @ outranked / (right * (self.n - right)))
 
+    def auroc_error(self) -> float:
+        """The standard error of AUROC, by the method of DeLong et al. (1988)."""
+        auroc, right, wrong = self.auroc(), self.right.sum(), self.wrong.sum()
+        outranked = (np.cumsum(self.wrong) - self.wrong / 2) / wrong
+        outranking = 1 - (np.cumsum(self.right) - self.right / 2) / right
+        of_right = self.right @ (outranked - auroc) ** 2 / (right * max(right - 1, 1))
+        of_wrong = self.wrong @ (outranking - auroc) ** 2 / (wrong * max(wrong - 1, 1))
+        return float(np.sqrt(of_right + of_wrong))
+
     def brier(self) -> float:
         return float((self.right @ (1 - self.values) ** 2 + self.wrong @ self.values**2) / self.n)
+
+    def brier_skill(self) -> float:
+        require_both(float(self.right.sum()), self.n, "skill against the base rate")
+        return 1 - self.brier() / (self.accuracy() * (1 - self.accuracy()))
 
     def log_loss(self) -> float:
         # Clipped as in scikit-learn, so that one certain mistake costs 36 and not infinity.
@@ -123,6 +139,32 @@ class Tally:
 
     def aurc(self) -> float:
         return float((self.rows[::-1] * self.risk_coverage().risk).sum() / self.n)
+
+    def prr(self, max_rejection: float = 1.0) -> float:
+        right = float(self.right.sum())
+        require_both(right, self.n, "the prediction-rejection ratio")
+        if not 0 < max_rejection <= 1 or (steps := int(max_rejection * self.n)) < 2:
+            raise InputError(
+                f"max_rejection is {max_rejection}. "
+                f"Give a share of up to 1 that covers at least 2 of the {self.n:,} rows."
+            )
+        chance = steps * right / self.n
+        ours = _rejection_area(self.rows[::-1], self.right[::-1], self.n - steps)
+        best = _rejection_area(
+            np.array([right, self.n - right]), np.array([right, 0]), self.n - steps
+        )
+        return (ours - chance) / (best - chance)
+
+    def coarsened(self, cells: int = 2000) -> "Tally":
+        """Neighbouring confidences merged at their mean, into at most about 2 * `cells` values."""
+        by_count = np.searchsorted(np.cumsum(self.rows), np.arange(cells) * self.n / cells)
+        # Even steps in log-odds keep the extremes apart, on which log loss depends.
+        edges = np.append(sigmoid(np.linspace(-36, 36, cells)), np.arange(10) / 10)
+        starts = np.union1d(by_count, np.searchsorted(self.values, edges))
+        starts = starts[starts < len(self.values)]
+        rows = np.add.reduceat(self.rows, starts)
+        values = np.add.reduceat(self.rows * self.values, starts) / rows
+        return Tally(values, rows, np.add.reduceat(self.right, starts))
 
     def reliability(self, bins: int = 10, binning: Binning = "count") -> Reliability:
         starts = np.unique(self._bin_starts(bins, binning))
@@ -153,3 +195,22 @@ class Tally:
             middles = np.cumsum(self.rows) - self.rows / 2
             return np.searchsorted(middles, index * size + np.minimum(index, spare))
         raise InputError(f"Unknown binning {binning!r}. Choose 'count' or 'width'.")
+
+
+def _rejection_area(rows: Floats, right: Floats, fewest: int) -> float:
+    """The sum, over every k above `fewest`, of the accuracy of the first k rows.
+
+    `rows` and `right` count runs of tied rows, within which right answers are spread evenly.
+    """
+    edges, rate = np.append(0, np.cumsum(rows)), right / rows
+    surplus = np.cumsum(right) - right - rate * edges[:-1]
+    edges = np.maximum(edges, fewest)
+    return float(rate @ np.diff(edges) + surplus @ np.diff(_harmonic(edges)))
+
+
+def _harmonic(k: Floats) -> Floats:
+    """1 + 1/2 + ... + 1/k. Past the table, the series is exact to rounding."""
+    x = np.maximum(k, len(_HARMONIC))
+    series = np.log(x) + np.euler_gamma + 1 / (2 * x) - 1 / (12 * x * x)
+    listed = _HARMONIC[np.minimum(k, len(_HARMONIC) - 1).astype(np.int64)]
+    return np.where(k < len(_HARMONIC), listed, series)

@@ -1,0 +1,84 @@
+"""`ptrue report`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import ptrue
+from ptrue.cli import options as o
+from ptrue.files import check_writable
+
+
+def report(
+    source: Annotated[
+        Path,
+        Argument(
+            help="A profile, a run folder, a table with confidence and correct, "
+            "or a log of lm-evaluation-harness or Inspect."
+        ),
+    ],
+    target: Annotated[Path | None, Option("--output", "-o", help="An HTML page to write.")] = None,
+    plots: Annotated[Path | None, Option(help="A folder for the plots, as SVG and PNG.")] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also give figures for each group of rows.")
+    ] = None,
+    against: Annotated[Path | None, Option(help="Another run to compare with.")] = None,
+    profile: Annotated[
+        Path | None, Option("--profile", "-p", help="Hold a table to its threshold and risk.")
+    ] = None,
+    threshold: Annotated[
+        float | None, Option(help="See what accepting from this confidence up would do.")
+    ] = None,
+    risk: Annotated[
+        float | None, Option(help="The share of accepted answers that may be wrong.")
+    ] = None,
+    fail_under: Annotated[
+        list[str] | None,
+        Option(
+            metavar="METRIC=X", help="Exit with 1 below this, as in auroc=0.8. May be repeated."
+        ),
+    ] = None,
+    fail_over: Annotated[
+        list[str] | None,
+        Option(metavar="METRIC=X", help="Exit with 1 above this, as in ece=0.05. May be repeated."),
+    ] = None,
+    columns: o.Columns = None,
+    limit: o.Limit = None,
+    seed: o.Seed = 0,
+    as_json: o.Json = False,
+) -> None:
+    """Measure how good confidences are, and diagnose their faults. This needs no model."""
+    from ptrue.cli import output
+    from ptrue.reporting.limits import parse_limits
+
+    limits = parse_limits(fail_under or (), fail_over or (), comparing=against is not None)
+    if target:
+        check_writable(target)
+        for given in filter(None, (source, against, profile)):
+            if os.path.realpath(given) == os.path.realpath(target):
+                raise ptrue.InputError(
+                    f"The output would overwrite {given}. Name another file with -o."
+                )
+    findings = ptrue.report(
+        source,
+        columns=o.roles(columns),
+        limit=limit,
+        seed=seed,
+        by=by,
+        against=against,
+        profile=profile,
+        threshold=threshold,
+        risk=risk,
+    )._held_to(limits)
+    if plots:
+        output.note(f"Wrote {', '.join(map(str, findings.save_plots(plots)))}")
+    if target:
+        findings.save(target)
+        output.note(f"Wrote {target}")
+    output.print_report(findings, as_json)
+    if failed := [check for check in findings._checks if not check.passed]:
+        for check in failed:
+            output.note(str(check))
+        raise Exit(1)

@@ -1,0 +1,86 @@
+"""Limits on a report's figures, for a user's CI."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from ptrue.data.cells import show
+from ptrue.errors import InputError
+from ptrue.reporting.comparison import BETTER
+from ptrue.reporting.summary import METRICS
+
+Side = Literal["under", "over"]
+
+_OWN = (
+    *(metric.key for metric in METRICS),
+    "n",
+    "skipped",
+    "coverage",
+    "observed_risk",
+    "diagnoses",
+)
+_DIFFERENCES = tuple(f"difference.{key}" for key in BETTER)
+
+
+@dataclass(frozen=True)
+class Limit:
+    metric: str
+    fails: Side
+    limit: float
+
+
+@dataclass(frozen=True)
+class Check(Limit):
+    value: float | None
+    passed: bool
+    """A figure that is undefined fails."""
+
+    def __str__(self) -> str:
+        bound = f"at {'least' if self.fails == 'under' else 'most'} {self.limit:g}"
+        value = "undefined here" if self.value is None else f"{self.value:.6g}"
+        outcome = "passed" if self.passed else "failed"
+        return f"Check {outcome}: {self.metric} is {value}, and must be {bound}."
+
+
+def parse_limits(under: Iterable[str], over: Iterable[str], *, comparing: bool) -> list[Limit]:
+    sides: dict[Side, Iterable[str]] = {"under": under, "over": over}
+    return [
+        _parse(entry, side, comparing)
+        for side, options in sides.items()
+        for option in options
+        for entry in option.split(",")
+    ]
+
+
+def check(limit: Limit, figures: Mapping[str, Any]) -> Check:
+    """`figures` are those of `Report.to_dict`."""
+    value = figures.get(limit.metric)
+    if limit.metric == "diagnoses":
+        value = len(figures["diagnoses"])
+    elif limit.metric in _DIFFERENCES:
+        compared = figures["comparison"]["metrics"].get(limit.metric.partition(".")[2], {})
+        value = compared.get("difference")
+    sign = 1 if limit.fails == "under" else -1
+    # The margin keeps a figure that equals its limit from failing by a rounding error.
+    passed = value is not None and sign * (value - limit.limit) >= -1e-12
+    return Check(limit.metric, limit.fails, limit.limit, value, passed)
+
+
+def _parse(entry: str, side: Side, comparing: bool) -> Limit:
+    name, _, number = (part.strip() for part in entry.lower().partition("="))
+    try:
+        limit = float(number[:-1]) / 100 if number.endswith("%") else float(number)
+    except ValueError:
+        limit = math.nan
+    if not math.isfinite(limit):
+        example = "auroc=0.8" if side == "under" else "ece=0.05"
+        raise InputError(f"--fail-{side} {show(entry)} is unreadable. Write it like {example}.")
+    if name not in (*_OWN, *_DIFFERENCES):
+        raise InputError(
+            f"--fail-{side} has no metric {show(name)}. "
+            f"Use one of {', '.join((*_OWN, *_DIFFERENCES))}."
+        )
+    if name in _DIFFERENCES and not comparing:
+        raise InputError(f"{name} needs a second run. Name it with --against.")
+    return Limit(name, side, limit)

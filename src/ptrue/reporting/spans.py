@@ -1,0 +1,54 @@
+"""A long answer with its claims marked, as one HTML file that needs no network and no scripts."""
+
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from ptrue.files import replacing
+from ptrue.guard.claims_result import Claims, pieces
+
+
+def findings(scored: Claims) -> list[tuple[str, str]]:
+    """What to make of the marks, as headed lines for the page and the terminal."""
+    labels = [claim.label for claim in scored.claims if claim.confidence is not None]
+    counts = [f"{labels.count(label)} {label}" for label in ("known", "unsure", "likely wrong")]
+    if reasons := [claim.reason for claim in scored.claims if claim.confidence is None]:
+        counts.append(f"{len(reasons)} not scored ({reasons[0]})")
+    confidence = "none"
+    if scored.confidence is not None:
+        standing = "calibrated" if scored.calibrated else "uncalibrated"
+        confidence = f"{scored.confidence:.2f} for the whole answer ({standing})"
+    lines = [
+        ("Claims", ", ".join(counts) if scored.claims else "none found"),
+        ("Confidence", confidence),
+        ("Known from", threshold_text(scored)),
+    ]
+    if scored.cost.price is not None:
+        lines.append(("Price", f"{scored.cost.price:.6f}"))
+    return lines
+
+
+def threshold_text(scored: Claims) -> str:
+    bar = f"{scored.threshold:.2f}" if scored.threshold <= 1 else "above 1, so nothing is kept"
+    if scored.risk is None:
+        return f"{bar} (uncertified: {scored.reason})"
+    return f"{bar} (certified: at most {100 * scored.risk:g}% of such answers keep a false claim)"
+
+
+def write_spans(path: Path, scored: Claims) -> None:
+    """Write the page whole or not at all."""
+    templates = Environment(
+        loader=PackageLoader("ptrue.reporting"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    html = templates.get_template("spans.html.jinja").render(
+        scored=scored,
+        pieces=pieces(scored),
+        findings=findings(scored),
+        with_support=any(claim.support is not None for claim in scored.claims),
+    )
+    with replacing(path) as scratch:
+        scratch.write_text(html, encoding="utf-8", errors="backslashreplace", newline="")

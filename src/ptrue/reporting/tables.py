@@ -1,0 +1,173 @@
+"""A report's tables as text, the same for the terminal and the page."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from ptrue.guard.findings import CostPoint, Findings, SignalMetrics
+from ptrue.reporting.analysis import Analysis
+from ptrue.reporting.comparison import Comparison
+from ptrue.reporting.groups import MOST_SHOWN, Group
+from ptrue.reporting.summary import Summary
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The first column names the row, and the others are numbers unless they are `prose`."""
+
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+    prose: Sequence[int] = ()
+    faint: Sequence[int] = ()
+    """The rows that matter less."""
+    bars: Sequence[float] = ()
+    """For each row, a length from 0 to 1 that the page draws in the second column."""
+
+
+def grids(found: Analysis) -> dict[str, Grid]:
+    return dict(_grids(found))
+
+
+def _grids(found: Analysis) -> Iterator[tuple[str, Grid]]:
+    yield "metrics", metrics_grid(found.summary)
+    if found.comparison:
+        yield "comparison", _comparison(found.comparison)
+    if profile := found.evidence.profile:
+        findings = profile._findings
+        yield "signals", signals_grid(findings.signals)
+        if findings.cost_curve:
+            yield "cost", cost_grid(findings.cost_curve)
+        if findings.steps:
+            yield "steps", _steps(findings)
+    if found.groups:
+        yield "groups", _groups(found.groups)
+
+
+def metrics_grid(summary: Summary) -> Grid:
+    rows = [
+        (metric.label, f"{one.value:.3f}", f"{one.low:.3f} to {one.high:.3f}", metric.meaning)
+        if one
+        else (metric.label, "n/a", "", "Undefined: the confidence never varies")
+        for metric, one in summary.metrics()
+    ]
+    note = (
+        "Intervals come from resampling the rows. Skill is the share by which the Brier score "
+        f"beats giving every answer the base rate, {summary.accuracy.value:.1%}."
+    )
+    return Grid((f"{summary.n:,} answers", "Value", "95% interval", "Meaning"), rows, note, (3,))
+
+
+def signals_grid(signals: Mapping[str, SignalMetrics]) -> Grid:
+    def rank(name: str) -> tuple[bool, float, float]:
+        signal = signals[name]
+        return signal.auroc is None, -round(signal.auroc or 0, 2), signal.tokens
+
+    names = sorted(signals, key=rank)
+    ranked = [signals[name] for name in names]
+    rows = [
+        (
+            name,
+            "n/a" if one.auroc is None else f"{one.auroc - 0.5:+.3f}",
+            _number(one.auroc),
+            f"{one.tokens:,.0f}",
+            f"{one.rows:,}",
+            "yes" if one.kept else "no",
+        )
+        for name, one in zip(names, ranked, strict=True)
+    ]
+    return Grid(
+        ("Signal", "Gain", "AUROC", "Extra tokens", "Rows", "Kept"),
+        rows,
+        "Gain is a signal's AUROC alone, less the 0.5 of chance, on the fitting rows. Among equal "
+        "gains the cheaper comes first. A signal is kept only for what it adds to the others.",
+        faint=[index for index, one in enumerate(ranked) if not one.kept],
+        bars=[max(0, 2 * (one.auroc or 0) - 1) for one in ranked],
+    )
+
+
+def cost_grid(curve: Sequence[CostPoint]) -> Grid:
+    return Grid(
+        ("Paid signals on", "--budget", "AUROC", "Coverage, uncertified"),
+        [
+            (
+                f"{p.share:.0%} of answers",
+                f"{p.extra_cost:.2f}",
+                f"{p.auroc:.3f}",
+                f"{p.coverage:.0%}",
+            )
+            for p in curve
+        ],
+        "Cross-validated on the fitting rows. The budget is the extra cost as a multiple of "
+        "answering alone: pass one to `calibrate --budget` to certify that cascade.",
+    )
+
+
+def _steps(findings: Findings) -> Grid:
+    shares = [step.reached / findings.certify_rows for step in findings.steps]
+    rows = [
+        (f"{number}. {s.action}", f"{share:.0%}", f"{s.accepted:,}", f"{s.wrong:,}", s.model)
+        for number, (s, share) in enumerate(zip(findings.steps, shares, strict=True), 1)
+    ]
+    note = "On the certifying rows. The guarantee holds for all steps together, not for each."
+    return Grid(("Step", "Reached by", "Accepted", "Wrong", "Model"), rows, note, (4,), bars=shares)
+
+
+def _groups(groups: Mapping[str, Group]) -> Grid:
+    shown = dict(islice(groups.items(), MOST_SHOWN))
+    cells = [_group_cells(group) for group in shown.values()]
+    headings = [name for name in cells[0] if any(row[name] for row in cells)]
+    rows = [
+        (_clipped(name) or "(blank)", *(row[heading] or "n/a" for heading in headings))
+        for name, row in zip(shown, cells, strict=True)
+    ]
+    notes = []
+    if "ECE (floor)" in headings:
+        notes.append("The floor is the ECE that chance alone would give a group of that size.")
+    if len(groups) > len(shown):
+        notes.append(f"These are the {len(shown)} largest of {len(groups):,}; --json has them all.")
+    return Grid(("Group", *headings), rows, " ".join(notes))
+
+
+def _group_cells(group: Group) -> dict[str, str]:
+    auroc = "" if group.auroc is None else f"{group.auroc:.2f}"
+    if bounds := group.auroc_interval:
+        auroc += f" ±{max(abs(bound - (group.auroc or 0)) for bound in bounds):.2f}"
+    ece = "" if group.ece is None else f"{group.ece:.3f} ({group.ece_noise_floor:.3f})"
+    gated = group.accepted is not None
+    return {
+        "Rows": f"{group.rows:,}",
+        "Right": "" if group.accuracy is None else f"{group.accuracy:.0%}",
+        "AUROC": auroc,
+        "ECE (floor)": ece,
+        "Threshold": "" if group.threshold is None else f"{group.threshold:.2f}",
+        "Accepted": f"{(group.accepted or 0) / max(group.rows, 1):.0%}" if gated else "",
+        "Risk": f"{(group.wrong or 0) / group.accepted:.1%}" if group.accepted else "",
+    }
+
+
+def _comparison(comparison: Comparison) -> Grid:
+    rows = [
+        (
+            one.metric.label,
+            _number(one.this),
+            _number(one.other),
+            f"{one.interval.value:+.3f}",
+            f"{one.interval.low:+.3f} to {one.interval.high:+.3f}",
+            one.outcome,
+        )
+        for one in comparison.differences
+    ]
+    note = "Each run is resampled on its own, which gives wider intervals than pairing would."
+    if comparison.matched_by:
+        note = f"Paired: both runs are resampled on the same {comparison.rows[0]:,} rows."
+    headings = ("Metric", "This run", "Other", "Difference", "95% interval", "Outcome")
+    return Grid(headings, rows, note, (5,))
+
+
+def _number(value: float | None) -> str:
+    return "n/a" if value is None else f"{value:.3f}"
+
+
+def _clipped(text: str) -> str:
+    return text if len(text) <= 60 else f"{text[:59]}…"
