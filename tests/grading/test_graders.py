@@ -163,7 +163,7 @@ def test_choice_with_other_lists():
     assert grade("The answer is C.", "C", grader="choice")
     assert not grade("-4", "A", question="2 + 2?\nA. 4\nB. -4", grader="choice")
     for reference in ("E", "Rome"):
-        with pytest.raises(InputError, match="names no option. Give one of A, B, C, D"):
+        with pytest.raises(InputError, match=r"names no option. Give one of A, B, C, D"):
             grade("B", reference, question=CAPITALS, grader="choice")
 
 

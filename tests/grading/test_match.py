@@ -237,3 +237,58 @@ def test_a_long_reply_is_read_to_its_end():
 def test_a_reference_is_its_own_right_answer(reference, question):
     assume(words(reference))
     assert grade(reference, [reference], question=question)
+
+
+@pytest.mark.parametrize(
+    ("reference", "right", "wrong"),
+    [
+        ("(North Atlantic) Gannet", "Gannet", "North Atlantic"),
+        ("Ada Lovelace, who was Byron's daughter", "Ada Lovelace", "Byron's daughter"),
+        ("In Ohio, as Phoebe Mosey", "She was born in Ohio.", "Iowa"),
+        ("Mark Twain or Samuel Clemens", "Samuel Clemens", "Samuel Clemens or Bret Harte"),
+        ("Trick or Treat", "It is trick or treat.", "Treat"),
+        ("To be or not to be", "to be, or not to be", "To be"),
+        ("The Lion, the Witch and the Wardrobe", "Lion, Witch and Wardrobe", "The Lion"),
+        ("The Man who Knew Too Much", "the man who knew too much", "The Man"),
+        ("5 or more people", "5 or more people", "5"),
+        ("3 - 1", "It ended 3 - 1.", "3"),
+        ("Fenway Park, Boston", "Fenway Park", "Boston"),
+        ("Paris, Texas", "Paris in Texas", "Paris, France"),
+        ("Bowling Green, Ohio", "Bowling Green", "Bowling Green, Kentucky"),
+        ("f(x) = 2", "f(x) = 2", "f = 2"),
+        ("red, green and blue", "Blue, red, green", "red and green"),
+        ("red, green and blue", "1. Blue\n2. Red\n3. Green", "Blue, red, green, yellow"),
+        ("red, green and blue", "They are blue, green, and red.", "Green and red, not blue"),
+        ("Romulus and Remus", "Remus and Romulus", "Remus or Romulus"),
+        ("3, 4", "It is 3 and 4.", "4, 3"),
+        ("He married Cher", "He married the singer Cher.", "He never married the singer Cher."),
+        ("dog bites man", "A dog often bites a man.", "man bites dog"),
+        ("water is wet", "Water is very wet.", "Water is not wet."),
+        ("100 metres", "It is 100 m.", "100 km"),
+        ("Grey", "gray", "Grew"),
+        ("Watts", "It is the watt.", "It is James Watt."),
+        ("True", "Yes, it was.", "Yes or no"),
+        ("False", "No.", "No idea"),
+        ("Casablanca", "It was first sung in the 1942 film Casablanca1.", "Casablanca2"),
+        ("Ghent", "It is Ghent (or Gent).", "It is Ghent (or Bruges)."),
+        ("Selby", "He was born in Selby, Yorkshire, England.", "In Selby, Leeds or York."),
+    ],
+)
+def test_other_ways_to_give_a_reference(reference, right, wrong):
+    assert grade(right, reference, question="Where or what?")
+    assert not grade(wrong, reference, question="Where or what?")
+
+
+def test_a_list_keeps_its_order_when_the_question_asks_for_one():
+    assert not grade("Venus, Mercury", "Mercury, Venus", question="Name the first two in order.")
+
+
+def test_the_kind_that_is_asked_for_may_be_left_out():
+    assert grade("Wisdom", "wisdom teeth", question="Which teeth come last?")
+    assert not grade("Wisdom", "wisdom teeth", question="What comes last?")
+
+
+def test_middle_initials():
+    assert grade("James J. Braddock", "James Braddock", question="Who won?")
+    assert not grade("John Quincy Adams", "John Adams", question="Who won?")
+    assert not grade("George W. Bush", "George H. W. Bush", question="Who won?")

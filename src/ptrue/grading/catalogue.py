@@ -14,6 +14,7 @@ from ptrue.grading.match import MATCH
 from ptrue.grading.maths import open_maths
 from ptrue.grading.numeric import NUMBER
 from ptrue.grading.references import as_row
+from ptrue.grading.similarity import open_similarity
 from ptrue.grading.unit_tests import open_code
 from ptrue.models.protocol import Missing, Model
 
@@ -24,6 +25,7 @@ _OPENERS: dict[str, Callable[[], Direct]] = {
     "match": lambda: MATCH,
     "exact": lambda: EXACT,
     "f1": lambda: F1,
+    "similarity": open_similarity,
     "number": lambda: NUMBER,
     "math": open_maths,
     "choice": lambda: CHOICE,

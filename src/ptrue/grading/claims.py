@@ -93,9 +93,14 @@ def _is_chosen(reply: Text, span: Span, question: Text, others: Set[str]) -> boo
     return False
 
 
-def is_hedged(reply: Text, span: Span, question: Text, accepted: Set[int]) -> bool:
-    """One of several candidates. `accepted` holds the positions of all references in the reply."""
-    rivals = 0
+def is_hedged(
+    reply: Text, span: Span, question: Text, accepted: Set[int], *, alone: bool = False
+) -> bool:
+    """One of several candidates. `accepted` holds the positions of all references in the reply.
+
+    With `alone`, a single other item is too many.
+    """
+    rivals, placed, listed = 0, _follows_place_word(reply, span.start), False
     for step in (-1, 1):
         offered = False
         for link, item in _neighbours(reply, span, step):
@@ -103,13 +108,33 @@ def is_hedged(reply: Text, span: Span, question: Text, accepted: Set[int]) -> bo
             known = FUNCTION_WORDS if step < 0 and not offered else ()
             if all(at in accepted or reply.words[at] in known for at in item):
                 continue
-            if offered:
+            if offered and not _restates(reply, span, item):
                 return True
+            if offered:
+                break
+            placed |= _follows_place_word(reply, min(item)) or reply.words[min(item)] == "in"
             if len(item) > _ITEM or not _is_alike(reply, span, item):
                 break
             if not question.vocabulary.issuperset(reply.words[at] for at in item):
                 rivals += 2 if link == "and" else 1
-    return rivals >= 2  # one comma is usually an address: "Paris, France"
+                listed |= link == "and"
+    # One comma is usually an address, "Paris, France", and so are two after "in".
+    return rivals >= (1 if alone else 3 if placed and not listed else 2)
+
+
+def _follows_place_word(reply: Text, at: int) -> bool:
+    return reply.word(at - 1) in ("in", "at") and reply.capitalised(at)
+
+
+def _restates(reply: Text, span: Span, item: range) -> bool:
+    """Whether "Ghent (or Gent)" only spells the name again."""
+    one, other = (key(reply.words[min(part) : max(part) + 1]) for part in (range(*span), item))
+    bracketed = "(" in reply.gap(span.end) + reply.gap(span.start - 1)
+    return bracketed and one.isalpha() and _is_one_letter_more(*sorted((one, other), key=len))
+
+
+def _is_one_letter_more(short: str, long: str) -> bool:
+    return any(long[:at] + long[at + 1 :] == short for at in range(len(long) - 1))
 
 
 def _is_alike(reply: Text, span: Span, item: range) -> bool:

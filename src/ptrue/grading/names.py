@@ -16,7 +16,7 @@ from ptrue.grading.vocabulary import (
     TITLES,
 )
 
-_NUMERAL = re.compile(r"(?=..|[VX])X{0,3}(IX|IV|V?I{0,3})")
+NUMERAL = re.compile(r"(?=..|[VX])X{0,3}(IX|IV|V?I{0,3})")
 _BARE_PHRASE = 3  # words in a reply too short to be a sentence
 
 
@@ -38,6 +38,10 @@ class Names:
             if person.words[-1] == self.surname
             for form in _forename_forms(person.words[:-1])
         }
+        bearers = [person for person in people if person.words[-1] == self.surname]
+        # With a middle name in any reference, other initials are another person's.
+        plain = all(len(person) == 2 for person in bearers)
+        self._plain_forenames = {person.words[0] for person in bearers if plain}
 
     def is_surname(self, reply: Text, span: Span) -> bool:
         """Whether `span` is the surname, alone or after forenames that fit the reference."""
@@ -49,6 +53,12 @@ class Names:
             if span.start - start > 4:
                 return False
         given = [word for word in reply.words[start : span.start] if word not in PARTICLES]
+        if (
+            given
+            and key(given[:1]) in self._plain_forenames
+            and _are_initials(reply, start + 1, span)
+        ):
+            return True  # James J. Braddock
         return not given or key(given) in self._forenames
 
     def is_fragment(self, reply: Text, span: Span) -> bool:
@@ -74,11 +84,13 @@ class Names:
         after = reply.word(span.end)
         if not reply.joined(span.end):
             return False
+        if reply.tokens[span.end - 1].written.endswith("'s") and len(reply) > _BARE_PHRASE:
+            return False  # Tokyo's Haneda Airport
         if is_number(reply.word(span.end - 1)):
             return is_number(after) and "/" in after  # 2 1/2, whereas a unit changes nothing
         if is_number(after) and reply.word(span.end - 1) in MONTHS:
             return False
-        if _NUMERAL.fullmatch(reply.tokens[span.end].written):
+        if NUMERAL.fullmatch(reply.tokens[span.end].written):
             return True
         if after in self._known or after in KINDS or after in FUNCTION_WORDS:
             return False
@@ -86,6 +98,11 @@ class Names:
             return True
         # The last noun says what a compound is: carbon dioxide is not carbon.
         return len(reply) <= _BARE_PHRASE and not after.endswith(("ly", "ed"))
+
+
+def _are_initials(reply: Text, start: int, surname: Span) -> bool:
+    between = reply.tokens[start : surname.start]
+    return all(len(token.word) == 1 or "." in token.written for token in between)
 
 
 def _asks_for_person(question: Text) -> bool:
@@ -108,7 +125,7 @@ def _could_be_person(name: Text) -> bool:
         and name.vocabulary.isdisjoint(QUALIFIERS | KINDS)
         and last.word.isalpha()
         and len(last.word) > 2
-        and not _NUMERAL.fullmatch(last.written)
+        and not NUMERAL.fullmatch(last.written)
     )
 
 

@@ -39,12 +39,15 @@ class Text:
         self.words = tuple(token.word for token in self.tokens)
         owners = (token.word[:-1] for token in self.tokens if token.written.endswith("'s"))
         self.vocabulary = frozenset((*self.words, *owners))
+        self.cased = not text.islower()
         self.key = key(self.words)
         self._starts: dict[int, int] = {}
         self._ends: dict[int, int] = {}
+        self._offsets: list[int] = []
         offset = 0
         for at, token in enumerate(self.tokens):
             self._starts[offset] = at
+            self._offsets.append(offset)
             offset += len(_piece(token.word))
             self._ends[offset] = at + 1
             if token.written.lower().endswith("'s"):
@@ -60,6 +63,11 @@ class Text:
             if offset in self._starts and offset + len(phrase) in self._ends:
                 yield Span(self._starts[offset], self._ends[offset + len(phrase)])
             offset = self.key.find(phrase, offset + 1)
+
+    def end_of(self, phrase: str, start: int) -> int | None:
+        """Where the key `phrase` ends, if it begins with the word at `start`."""
+        offset = self._offsets[start]
+        return self._ends.get(offset + len(phrase)) if self.key.startswith(phrase, offset) else None
 
     def word(self, at: int) -> str:
         return self.words[at] if 0 <= at < len(self) else ""

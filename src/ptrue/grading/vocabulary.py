@@ -37,6 +37,8 @@ TITLES = _set(
 KINDS = _set(
     "ocean sea river lake mountain mountains range desert island islands city state province"
     " county empire dynasty language company corporation inc ltd fc gas college university"
+    " records award awards prize trophy race raid open festival stadium airport cathedral"
+    " peninsula strait canal valley tree family tribe brothers jr sr jnr snr"
 )
 MONTHS = _set(
     "january february march april may june july august september october november december"
@@ -50,5 +52,26 @@ PEOPLE = _set(
     " singer musician actor actress director scientist physicist chemist mathematician astronomer"
     " inventor explorer philosopher economist architect president politician minister leader"
 )
+
+# A question with one of these asks for a place.
+PLACES = _set("where city town village place setting venue")
+# With one of these, the order of a list is part of the answer.
+ORDERINGS = _set(
+    "order ordered rank ranked sort sorted arrange sequence respectively coordinates"
+    " chronologically"
+)
+# Words of a reference that a reply may leave out.
+FILLERS = _set("of is are was were its it he she they his her their")
+
+_SAME = (
+    *("jr jnr junior", "sr snr senior", "st saint", "mt mount", "hours hrs", "metres meters m"),
+    *("kilometres kilometers km", "centimetres centimeters cm", "kilograms kilos kg", "feet ft"),
+    *("metre meter", "litre liter", "litres liters", "centre center", "theatre theater"),
+    *("colour color", "harbour harbor", "labour labor", "grey gray", "sulphur sulfur"),
+    *("aluminium aluminum", "defence defense", "plough plow", "tyre tire", "whisky whiskey"),
+)
+VARIANTS = {word: _set(same) - {word} for same in _SAME for word in same.split()}
+# A reply that opens with one of a pair gives the other.
+VERDICTS = {"true": "yes", "yes": "true", "false": "no", "no": "false", "none": "0", "0": "none"}
 
 ABBREVIATIONS = _set("mr mrs ms dr st mt jr sr vs")

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import AutoModel, AutoTokenizer
+from transformers.utils import logging
 
 from ptrue.errors import PtrueError
 from ptrue.models.local.checkpoint import find_checkpoint
@@ -23,6 +24,8 @@ class LocalEmbedder:
         self._lock = threading.Lock()  # A fast tokenizer cannot be shared while it pads.
         identity = find_checkpoint(name).identity
         options: dict[str, Any] = {"revision": identity.revision, "trust_remote_code": False}
+        had_bars = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
         try:
             self._tokenizer: Any = AutoTokenizer.from_pretrained(identity.name, **options)
             network: Any = AutoModel.from_pretrained(
@@ -32,6 +35,9 @@ class LocalEmbedder:
             raise PtrueError(
                 f"Cannot load the embedder {name}: {error} Check the connection and the files."
             ) from error
+        finally:
+            if had_bars:
+                logging.enable_progress_bar()
         self._network = network.eval().to(self._device)
 
     def embed(self, texts: Sequence[str]) -> NDArray[np.float32]:
