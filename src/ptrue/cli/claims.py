@@ -1,0 +1,200 @@
+"""The `claims` command."""
+
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import ptrue
+from ptrue.cli import options as o
+from ptrue.errors import InputError
+from ptrue.files import check_writable, expanded
+from ptrue.models.server import CONCURRENCY, TIMEOUT
+
+if TYPE_CHECKING:
+    from ptrue.guard.claims_result import Claims
+
+_SYSTEM = "Answer in a few complete sentences."
+_MAX_TOKENS = 512
+_COLOURS = {"known": "green", "unsure": "yellow", "likely wrong": "red"}
+
+
+def claims(
+    question: Annotated[str | None, Argument(help="The question. Leave it out with --fit.")] = None,
+    answer: Annotated[
+        str | None, Option(help="The answer to score, or - for stdin. By default the model's own.")
+    ] = None,
+    context: Annotated[str | None, Option(help="Text that should back the answer.")] = None,
+    calibration: Annotated[Path | None, Option(help="A file made by --fit.")] = None,
+    threshold: Annotated[
+        float | None, Option(help="Keep claims from this confidence up, uncertified.")
+    ] = None,
+    drop: Annotated[bool, Option("--drop", help="Print the answer without weak claims.")] = False,
+    hedge: Annotated[bool, Option("--hedge", help="Print it with weak claims marked.")] = False,
+    target: Annotated[
+        Path | None,
+        Option("--output", "-o", help="An HTML page to write, or with --fit the calibration."),
+    ] = None,
+    fit: Annotated[
+        str | None, Option(metavar="DATA", help="Calibrate on answers with labelled claims.")
+    ] = None,
+    risk: Annotated[
+        float | None,
+        Option(help="With --fit: the share of answers that may keep a false claim. 0.1 if unset."),
+    ] = None,
+    columns: o.Columns = None,
+    limit: o.Limit = None,
+    profile: o.Profile = None,
+    model: o.Model = None,
+    base_url: o.BaseUrl = None,
+    judge: o.Judge = None,
+    judge_base_url: o.JudgeBaseUrl = None,
+    system: o.System = None,
+    prompt_file: o.PromptFile = None,
+    max_tokens: Annotated[
+        int | None, Option(min=1, help="The longest answer: 512, or the profile's limit.")
+    ] = None,
+    extra_body: o.ExtraBody = None,
+    seed: o.Seed = 0,
+    prices: o.Prices = None,
+    concurrency: o.Concurrency = CONCURRENCY,
+    timeout: o.Timeout = TIMEOUT,
+    device: o.Device = None,
+    precision: o.Precision = None,
+    low_memory: o.LowMemory = False,
+    as_json: o.Json = False,
+) -> None:
+    """Score a long answer claim by claim: known, unsure or likely wrong."""
+    from ptrue.cli import output
+    from ptrue.data.messages import to_row
+    from ptrue.guard import claims as scoring
+    from ptrue.guard.claims_file import read_calibration
+    from ptrue.guard.claims_fitting import calibrate_claims
+    from ptrue.guard.tasks import check_fit
+    from ptrue.reporting.spans import write_spans
+
+    if fit is None:
+        _refuse({"--risk": risk, "--column": columns, "--limit": limit}, "goes only with --fit")
+        if question is None:
+            raise InputError("There is no question. Give one, or calibrate with --fit DATA.")
+        if drop and hedge:
+            raise InputError("Both --drop and --hedge are given. Keep one.")
+        row = to_row(question, context, *([] if answer is None else [_text_of(answer)]))
+    else:
+        scored_only = {"A question": question, "--answer": answer, "--context": context}
+        gating = {"--calibration": calibration, "--threshold": threshold}
+        rewriting = {"--drop": drop or None, "--hedge": hedge or None}
+        _refuse({**scored_only, **gating, **rewriting}, "does not go with --fit")
+        if target is None:
+            raise InputError("--fit needs a file to write. Add -o claims.json.")
+    if target:
+        _check_target(target, fit, calibration, profile, prompt_file)
+    fitted = None if calibration is None else read_calibration(calibration)
+    if profile is None:  # The default prompt asks for a few words.
+        system = _SYSTEM if system is None and prompt_file is None else system
+        max_tokens = max_tokens or _MAX_TOKENS
+
+    guard = ptrue.load(
+        profile,
+        model=model,
+        base_url=base_url,
+        judge=judge,
+        judge_base_url=judge_base_url,
+        threshold=threshold,
+        system=system,
+        prompt_file=prompt_file,
+        max_tokens=max_tokens,
+        extra_body=o.body(extra_body),
+        seed=seed,
+        prices=o.prices(prices),
+        concurrency=concurrency,
+        timeout=timeout,
+        device=device,
+        precision=precision,
+        low_memory=low_memory,
+    )
+    if fit is not None and target is not None:
+        wanted = 0.1 if risk is None else risk
+        roles = o.roles(columns)
+        fitted = calibrate_claims(guard, fit, risk=wanted, columns=roles, limit=limit, seed=seed)
+        fitted.save(target)
+        output.note(f"Wrote {target}")
+        if as_json:
+            output.print_json(fitted.to_dict())
+        else:
+            print(output.printable(str(fitted)))
+        return
+
+    if row.answer is None:
+        check_fit(guard._gate.setup, [row])
+    with output.working("Loading the model and judging claims"):
+        scored = guard._one(scoring.claims(guard._gate, row, fitted))
+    rewritten = scored.dropped() if drop else scored.hedged() if hedge else None
+    _print(scored, rewritten, as_json)
+    if target:
+        write_spans(target, scored)
+        output.note(f"Wrote {target}")
+
+
+def _refuse(options: dict[str, object], fault: str) -> None:
+    for name, value in options.items():
+        if value is not None:
+            raise InputError(f"{name} {fault}. Leave it out.")
+
+
+def _check_target(target: Path, *sources: str | Path | None) -> None:
+    check_writable(target)
+    for source in filter(None, sources):
+        if os.path.realpath(expanded(source)) == os.path.realpath(target):
+            raise InputError(f"The output would overwrite {source}. Name another file with -o.")
+
+
+def _text_of(answer: str) -> str:
+    from ptrue.data.sentences import MOST_CHARACTERS
+
+    if answer != "-":
+        return answer
+    most = 4 * MOST_CHARACTERS  # bytes of UTF-8
+    if len(data := sys.stdin.buffer.read(most + 1)) > most:
+        raise InputError(f"The answer has over {MOST_CHARACTERS:,} characters. Score it in parts.")
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError("The answer on stdin is not UTF-8 text. Convert it.") from None
+
+
+def _print(scored: "Claims", rewritten: str | None, as_json: bool) -> None:
+    from rich.console import Console
+    from rich.text import Text
+
+    from ptrue.cli import output
+    from ptrue.guard.claims_result import pieces
+    from ptrue.reporting.spans import findings, threshold_text
+
+    def shown(text: str) -> str:
+        return output.printable(text.replace("\r\n", "\n"))
+
+    if as_json:
+        output.print_json(scored.to_dict() | ({} if rewritten is None else {"text": rewritten}))
+        return
+    if rewritten is not None:
+        print(shown(rewritten))
+        known = sum(claim.label == "known" for claim in scored.claims)
+        output.note(f"{known} of {len(scored.claims)} claims reach {threshold_text(scored)}")
+        return
+    marked = Text()
+    for text, claim in pieces(scored):
+        if claim is None:
+            marked.append(shown(text))
+        elif claim.confidence is None:
+            marked.append(shown(text), "yellow").append(" [not scored]", "dim")
+        else:
+            marked.append(shown(text), _COLOURS[claim.label])
+            marked.append(f" [{claim.label} {claim.confidence:.2f}]", "dim")
+    marked.rstrip()
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    console.print(marked, end="\n\n")
+    for heading, text in findings(scored):
+        console.print(Text.assemble((f"{heading:<12}", "dim"), shown(text)))

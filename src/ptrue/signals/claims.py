@@ -1,0 +1,112 @@
+"""A verdict on each claim of a long answer, and the weakest of them as a signal."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from ptrue.data.sentences import Span, claim_spans
+from ptrue.errors import InputError
+from ptrue.models.jobs import together
+from ptrue.models.protocol import Generate, Job, Missing
+from ptrue.signals.signal import Attempt, PaidSignal, Unmeasurable
+from ptrue.signals.support import best_verdict, transcript, worked
+
+TRUE = "Is the claim true?"
+SUPPORTED = "Does the context support the claim?"
+
+
+def _case(context: str | None, conversation: str, earlier: str, claim: str) -> str:
+    """The claim comes last, so that one answer's cases share all that stands before it."""
+    lines = [
+        f"Context: {context}" if context else "",
+        conversation,
+        f"Answer so far: {earlier}" if earlier else "",
+        f"Claim: {claim}",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _worked(examples: Sequence[tuple[str | None, str, str, str, str, bool]]) -> str:
+    return "".join(
+        worked(query, [(_case(context, f"Question: {question}", earlier, claim), yes)])
+        for context, question, earlier, claim, query, yes in examples
+    )
+
+
+# Model-written. Context, question, earlier text, claim, what is asked of it, and the verdict.
+_FROM_MEMORY = _worked((
+    (None, "Who was Marie Curie?", "Marie Curie was a physicist and chemist.",
+     "She was born in Lyon in 1867.", TRUE, False),
+    (None, "Why does ice float?", "",
+     "Ice floats because it is less dense than liquid water.", TRUE, True),
+    (None, "Tell me about the Danube.", "The Danube rises in Spain.",
+     "It flows through Vienna and Budapest.", TRUE, True),
+    (None, "Which planet has the most oceans?", "",
+     "Mercury has the most oceans, with seven in all.", TRUE, False),
+    (None, "What did Ibsen write?", "Henrik Ibsen was a Norwegian playwright.",
+     "His plays include A Doll's House and Peer Gynt.", TRUE, True),
+    (None, "What is a cello?", "The cello is a bowed instrument.",
+     "It has six strings and is smaller than a violin.", TRUE, False),
+))  # fmt: skip
+# One set serves both queries, so that a local model reads the context once.
+_FROM_CONTEXT = _worked((
+    ("The ferry leaves Harwick at 9 and reaches Tolm at noon.", "How do I get to Tolm?",
+     "Take the ferry from Harwick.", "It arrives at 9.", TRUE, False),
+    ("Ada Lind founded the mill in 1871. Her son sold it in 1902.", "Who owned the mill?",
+     "", "The mill was founded by Ada Lind.", SUPPORTED, True),
+    ("The valve opens above 80 degrees, which cools the tank.", "What does the valve do?",
+     "The valve cools the tank.", "It opens once the heat passes 80 degrees.", TRUE, True),
+    ("Members may borrow six books. Visitors may only read on site.", "What may I borrow?",
+     "Members may borrow six books.", "They may keep them for three weeks.", SUPPORTED, False),
+))  # fmt: skip
+
+
+def verdicts(attempt: Attempt, spans: Sequence[Span], query: str) -> Job[list[float | Missing]]:
+    """The judge's probability of a yes to `query`, for each claim of the attempt's answer."""
+    return together([_verdict(attempt, span, query) for span in spans])
+
+
+def _verdict(attempt: Attempt, span: Span, query: str) -> Job[float | Missing]:
+    row, answer = attempt.row, attempt.answer
+    earlier, claim = answer[: span.start].strip(), answer[span.start : span.end]
+    case = _case(row.context, transcript(row, "Question"), earlier, claim)
+    examples = _FROM_CONTEXT if row.context else _FROM_MEMORY
+    try:
+        return (yield from best_verdict(attempt, case, query, examples=examples))
+    except Unmeasurable as error:
+        return Missing(str(error))
+
+
+def _weakest(query: str, attempt: Attempt) -> Job[float]:
+    if query == SUPPORTED and not (attempt.row.context or "").strip():
+        raise Unmeasurable("there is no context to support the claims")
+    try:
+        spans = claim_spans(attempt.answer)
+    except InputError as error:
+        raise Unmeasurable(str(error)) from error
+    if not spans:
+        raise Unmeasurable("the answer makes no claim")
+    least = 1.0
+    for number, value in enumerate((yield from verdicts(attempt, spans, query)), 1):
+        if isinstance(value, Missing):
+            raise Unmeasurable(f"claim {number} has no verdict: {value.reason}")
+        least = min(least, value)
+    return least
+
+
+WEAKEST_CLAIM = PaidSignal(
+    "weakest_claim",
+    "P(True) of the answer's weakest claim",
+    "probability",
+    partial(_weakest, TRUE),
+    Generate,
+    applies="on_request",
+)
+CLAIM_SUPPORT = PaidSignal(
+    "claim_support",
+    "the context's support for the least supported claim",
+    "probability",
+    partial(_weakest, SUPPORTED),
+    Generate,
+    applies="on_request",
+)
+SIGNALS = (WEAKEST_CLAIM, CLAIM_SUPPORT)
