@@ -10,6 +10,8 @@ def reading(request, monkeypatch):
     """A large file must read exactly as a small one does."""
     if request.param == "streamed":
         monkeypatch.setattr("ptrue.data.results.STREAMED_FROM", 0)
+        monkeypatch.setattr("ptrue.data.streaming._BATCH", 3)
+        monkeypatch.setattr("ptrue.data.streaming._PARQUET_BATCH", 7)
     return request.param
 
 
@@ -98,3 +100,10 @@ def test_a_ragged_row_or_too_many_groups_is_refused(tmp_path):
     text = "confidence,correct,n\n" + "".join(f"0.5,1,{i}\n" for i in range(1001))
     with pytest.raises(InputError, match="more than 1,000 different"):
         read(tmp_path, text, by="n")
+
+
+def test_a_column_may_first_appear_late(tmp_path):
+    late = '{"confidence": 0.5, "correct": false, "answer": "a"}\n'
+    for early in ('{"confidence": 0.5, "id": 1}', '{"conf": 1, "correct": 1}'):
+        results = read(tmp_path, f"{early}\n" * 9 + late, "r.jsonl")
+        assert (results.skipped, results.mistakes[0].answer) == (9, "a")

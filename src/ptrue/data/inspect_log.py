@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from ptrue.data.logs import SCORE_INSTEAD, as_stream, opening, scalars, understanding
-from ptrue.data.streaming import Stream
+from ptrue.data.logs import SCORE_INSTEAD, opening, scalars, understanding
+from ptrue.data.streaming import Stream, of_records
 from ptrue.errors import InputError
 
 VERSION = 2
@@ -124,7 +124,7 @@ def _stream(
     notes = [f"Read as an Inspect log: the label is {label}, and the confidence is {source}."]
     if len({record["epoch"] for record in records}) > 1:
         notes.append("Each epoch counts as a row of its own, so the intervals are too narrow.")
-    return as_stream(name, [(f"{name}, sample {r['id']}", r) for r in records], notes)
+    return of_records(name, records, [f"{name}, sample {one['id']}" for one in records], notes)
 
 
 def _record(sample: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:

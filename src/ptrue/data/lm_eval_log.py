@@ -8,8 +8,8 @@ from typing import Any
 
 from ptrue.data.cells import show
 from ptrue.data.columns import role_of
-from ptrue.data.logs import SCORE_INSTEAD, as_stream, opening, scalars, understanding
-from ptrue.data.streaming import Stream
+from ptrue.data.logs import SCORE_INSTEAD, opening, scalars, understanding
+from ptrue.data.streaming import Stream, of_records
 from ptrue.errors import InputError
 
 _PROGRAM = "lm-evaluation-harness"
@@ -56,7 +56,8 @@ def read(path: Path, chosen: Mapping[str, str]) -> Stream | None:
     notes = [f"Read as an {_PROGRAM} log: the label is {label}, and the confidence is {number}."]
     if others:
         notes.append(f"Only the rows of the filter {show(first.get('filter'))} are used.")
-    return as_stream(path.name, placed, notes)
+    places, records = zip(*placed, strict=True)
+    return of_records(path.name, records, places, notes)
 
 
 def _samples(path: Path, listed: bool) -> Iterator[tuple[str, Any]]:

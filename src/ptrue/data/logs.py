@@ -1,11 +1,10 @@
 """What the importers of evaluation logs share."""
 
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ptrue.data.streaming import Stream
 from ptrue.errors import InputError
 
 SCORE_INSTEAD = "put the questions, answers and labels in a table, and run `ptrue score` on it"
@@ -42,13 +41,3 @@ def scalars(prefix: str, fields: Mapping[str, Any] | None) -> dict[str, Any]:
         for key, value in (fields or {}).items()
         if isinstance(value, int | float) or (isinstance(value, str) and len(value) <= 200)
     }
-
-
-def as_stream(
-    name: str, placed: Sequence[tuple[str, Mapping[str, Any]]], notes: Iterable[str]
-) -> Stream:
-    def records(_: Sequence[str]) -> Generator[tuple[int, Mapping[str, Any]], None, None]:
-        yield from enumerate(record for _, record in placed)
-
-    columns = list(dict.fromkeys(key for _, record in placed for key in record))
-    return Stream(name, columns, records, lambda index: placed[index][0], tuple(notes))

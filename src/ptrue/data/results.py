@@ -1,6 +1,5 @@
 """Confidences and labels from a table or an evaluation's log, for a report that needs no model."""
 
-import heapq
 import os
 import re
 import unicodedata
@@ -9,9 +8,8 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from itertools import islice
-from typing import Any, TypeVar
+from itertools import compress, repeat
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,14 +27,12 @@ EXTRA_ROLES = ("id", "question", "answer", "reference", "decision", "certified",
 MOST_GROUPS = 1000
 MISTAKES = 10
 STREAMED_FROM = 2**20
-"""The size in bytes from which a file is read row by row."""
+"""The size in bytes from which a file is read in batches."""
 
 _NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:e([+-]?\d{1,4}))?\s*(%?)")
 _PLAIN = re.compile(r"0\.[0-9]+")
 _DECISIONS = {"accept": 1, "abstain": 0, "review": 0, "": 0}
 _MOST_REASONS = 1000
-
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -89,9 +85,11 @@ def read_results(
             if log := importer.read(path, chosen):
                 return _gather(log, chosen, limit, by)
         if path.stat().st_size >= STREAMED_FROM:
-            with suppress(streaming.Irregular):
-                return _gather(streaming.of_file(path), chosen, limit, by, tentative=True)
-    return _gather(streaming.of_table(as_table(source)), chosen, limit, by)
+            for stream in streaming.of_file(path):
+                with suppress(streaming.Irregular):
+                    return _gather(stream, chosen, limit, by)
+    table = as_table(source)
+    return _gather(streaming.of_records(table.name, table.records, table.places), chosen, limit, by)
 
 
 def _find(names: Sequence[str], chosen: Mapping[str, str], by: str | None) -> dict[str, str]:
@@ -119,19 +117,21 @@ def _gather(
     chosen: Mapping[str, str],
     limit: int | None,
     by: str | None,
-    tentative: bool = False,
 ) -> Results:
     try:
         with at(stream.name):
             found = _find(stream.columns, chosen, by)
     except InputError:
-        if tentative and not any(map(role_of, stream.columns)):  # It may be a title row.
+        if stream.guessed:
             raise streaming.Irregular from None
         raise
     rows = _Rows(stream, found)
-    with closing(stream.records(list(dict.fromkeys(found.values())))) as records:
-        for number, record in islice(records, limit):
-            rows.add(number, record)
+    with closing(stream.batches(list(dict.fromkeys(found.values())))) as batches:
+        for numbers, cells in batches:
+            room = None if limit is None else limit - len(rows.labels) - rows.skipped
+            rows.add(numbers[:room], {role: cells[name][:room] for role, name in found.items()})
+            if room is not None and room <= len(numbers):
+                break
     if not rows.labels:
         raise InputError(
             f"{stream.name}: no row has both a confidence and a label. "
@@ -153,28 +153,32 @@ class _Rows:
         self.worst: list[tuple[float, int, Mapping[str, Any]]] = []
         self.skipped = self.unscored = 0
 
-    def add(self, number: int, record: Mapping[str, Any]) -> None:
-        found = self.found
-        confidence = self._parsed(_probability, "confidence", number, record)
-        label = self._parsed(_label, "correct", number, record)
-        if "certified" in found and "reason" in found:
-            self._count_reason(record)
-        if confidence is None or label is None:
-            self.skipped += 1
-            self.unscored += label is not None
-            return
-        self.confidences.append(confidence)
-        self.labels.append(label)
+    def add(self, numbers: Sequence[int], cells: Mapping[str, Sequence[Any]]) -> None:
+        """Whole columns at a time, which is much quicker than a loop over the rows."""
+        confidence = self._parsed(_probabilities, "confidence", numbers, cells)
+        label = self._parsed(_labels, "correct", numbers, cells)
+        if "certified" in cells and "reason" in cells and any(cells["reason"]):
+            self._count_reasons(_texts(cells["reason"]), _texts(cells["certified"]))
+        kept = ~np.isnan(confidence + label)
+        self.skipped += int((~kept).sum())
+        self.unscored += int((~kept & ~np.isnan(label)).sum())
+        self.confidences.extend(confidence[kept].tolist())
+        self.labels.extend((label[kept] == 1).tolist())
+
+        def texts(role: str) -> list[str]:
+            return _texts(list(compress(cells[role], kept.tolist())) if role in cells else [])
+
         for role, hashes in self.hashes.items():
-            hashes.append(hash(_text(record.get(found[role]))))
-        if "decision" in found:
-            self.decisions.append(_DECISIONS.get(_text(record.get(found["decision"])).lower(), -1))
-        if "group" in found:
-            self.groups.append(self._group(_text(record.get(found["group"]))))
-        if not label and len(self.worst) < MISTAKES:
-            heapq.heappush(self.worst, (confidence, -number, record))
-        elif not label and confidence > self.worst[0][0]:
-            heapq.heapreplace(self.worst, (confidence, -number, record))
+            hashes.extend(map(hash, texts(role)))
+        self.decisions.extend(map(_DECISIONS.get, map(str.lower, texts("decision")), repeat(-1)))
+        names = texts("group")
+        indices = {name: self._group(name) for name in dict.fromkeys(names)}
+        self.groups.extend(map(indices.__getitem__, names))
+        wrong = np.flatnonzero(kept & (label == 0))
+        for i in wrong[np.argsort(-confidence[wrong], kind="stable")[:MISTAKES]].tolist():
+            shown = {role: column[i] for role, column in cells.items()}
+            self.worst.append((float(confidence[i]), -numbers[i], shown))
+        self.worst = sorted(self.worst, reverse=True)[:MISTAKES]
 
     def results(self) -> Results:
         hashes = {role: np.array(values) for role, values in self.hashes.items()}
@@ -193,26 +197,31 @@ class _Rows:
             groups=np.array(self.groups) if self.groups else None,
             group_names=tuple(self.group_names),
             reasons=self.reasons,
-            mistakes=tuple(
-                map(self._mistake, sorted(self.worst, reverse=True) if has_text else ())
-            ),
+            mistakes=tuple(map(self._mistake, self.worst)) if has_text else (),
             notes=self.stream.notes,
         )
 
     def _parsed(
-        self, parse: Callable[[object], _T], role: str, number: int, record: Mapping[str, Any]
-    ) -> _T:
+        self,
+        parse: Callable[[Sequence[Any]], Sequence[float | None]],
+        role: str,
+        numbers: Sequence[int],
+        cells: Mapping[str, Sequence[Any]],
+    ) -> NDArray[np.float64]:
+        """With NaN for a blank cell."""
         try:
-            return parse(record.get(self.found[role]))
-        except InputError as error:
-            place = f"{self.stream.place(number)}, column {self.found[role]!r}"
-            raise InputError(f"{place}: {error}") from None
+            return np.array(parse(cells[role]), dtype=np.float64)
+        except InputError:
+            for number, cell in zip(numbers, cells[role], strict=True):
+                with at(f"{self.stream.place(number)}, column {self.found[role]!r}"):
+                    parse([cell])
+            raise
 
-    def _count_reason(self, record: Mapping[str, Any]) -> None:
-        reason = _text(record.get(self.found["reason"]))
-        if reason and (reason in self.reasons or len(self.reasons) < _MOST_REASONS):
-            with suppress(InputError):
-                self.reasons[reason] += _label(record.get(self.found["certified"])) is False
+    def _count_reasons(self, reasons: Sequence[str], certified: Sequence[str]) -> None:
+        for (reason, mark), count in Counter(zip(reasons, certified, strict=True)).items():
+            if reason and (reason in self.reasons or len(self.reasons) < _MOST_REASONS):
+                with suppress(InputError):
+                    self.reasons[reason] += count * (as_label(mark) is False)
 
     def _group(self, name: str) -> int:
         index = self.group_names.setdefault(name, len(self.group_names))
@@ -225,14 +234,19 @@ class _Rows:
 
     def _mistake(self, entry: tuple[float, int, Mapping[str, Any]]) -> Mistake:
         confidence, order, record = entry
-        cells = (
-            record.get(self.found.get(role, "")) for role in ("question", "answer", "reference")
-        )
+        cells = map(record.get, ("question", "answer", "reference"))
         question, answer, reference = (
             " | ".join(map(_text, cell)) if isinstance(cell, list) else _text(cell)
             for cell in cells
         )
         return Mistake(confidence, question, answer, reference, self.stream.place(-order))
+
+
+def _texts(cells: Sequence[Any]) -> list[str]:
+    kinds = set(map(type, cells))
+    if kinds == {str}:
+        return list(map(str.strip, cells))
+    return list(map(str if kinds == {int} else _text, cells))
 
 
 def _text(value: object) -> str:
@@ -241,18 +255,23 @@ def _text(value: object) -> str:
     return flat(value) if isinstance(value, list | dict | bytes) else as_text(value)
 
 
-_remembered_label = lru_cache(64, typed=True)(as_label)
+def _labels(cells: Sequence[Any]) -> list[bool | None]:
+    if not set(map(type, cells)) <= {str, bool, int, float, type(None)}:
+        return list(map(as_label, cells))
+    meanings = {cell: as_label(cell) for cell in set(cells)}
+    return list(map(meanings.__getitem__, cells))
 
 
-def _label(value: object) -> bool | None:
-    return _remembered_label(value) if isinstance(value, str | int | float) else as_label(value)
+def _probabilities(cells: Sequence[Any]) -> Sequence[float | None]:
+    return [
+        float(cell) if type(cell) is str and _PLAIN.fullmatch(cell) else _probability(cell)
+        for cell in cells
+    ]
 
 
 def _probability(value: object) -> float | None:
     if isinstance(value, float) and 0 <= value <= 1:
         return abs(float(value))
-    if isinstance(value, str) and _PLAIN.fullmatch(value):
-        return float(value)
     text = repr(value) if isinstance(value, float) else as_text(value)
     text = unicodedata.normalize("NFKC", text).strip().lower()
     if text in MISSING:

@@ -1,4 +1,4 @@
-"""A table row by row, so that a large file need not be held in memory.
+"""A table in batches of rows, so that a large file need not be held in memory.
 
 Only regular files are streamed. Anything else raises `Irregular`, and is left to `read_table`,
 which understands more layouts and explains what is wrong.
@@ -6,18 +6,24 @@ which understands more layouts and explains what is wrong.
 
 import csv
 import json
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from ptrue.data.cells import is_blank
 from ptrue.data.formats.delimited import _long_cells, _unguarded
-from ptrue.data.layout import Table, count_known
+from ptrue.data.layout import count_known
 from ptrue.data.tables import suffix_of
 
-_Numbered = Generator[tuple[int, Mapping[str, Any]], None, None]
-_BATCH = 50_000
+Batch = tuple[Sequence[int], Mapping[str, Sequence[Any]]]
+"""The numbers of some rows, and each wanted column's cells in them."""
+_Batches = Generator[Batch, None, None]
+_BATCH = 1000
+_PARQUET_BATCH = 50_000
 
 
 class Irregular(Exception):
@@ -28,30 +34,43 @@ class Irregular(Exception):
 class Stream:
     name: str
     columns: Sequence[str]
-    records: Callable[[Sequence[str]], _Numbered]
-    """Numbered records that hold the named columns. A record may lack those that are blank."""
+    batches: Callable[[Sequence[str]], _Batches]
+    """Takes the names of the columns that are wanted."""
     place: Callable[[int], str]
-    """Where the record with this number is, for a message."""
+    """Where the row with this number is, for a message."""
     notes: tuple[str, ...] = ()
     """What a reader of the report should know about these rows."""
+    guessed: bool = False
+    """Whether the file may have other columns than these."""
 
 
-def of_table(table: Table) -> Stream:
-    def records(_: Sequence[str]) -> _Numbered:
-        yield from enumerate(table.records)
+def of_records(
+    name: str,
+    records: Sequence[Mapping[str, Any]],
+    places: Sequence[str],
+    notes: Iterable[str] = (),
+) -> Stream:
+    columns = list(dict.fromkeys(chain.from_iterable(records)))
+    batches = partial(_batched, enumerate(records))
+    return Stream(name, columns, batches, places.__getitem__, tuple(notes))
 
-    return Stream(table.name, table.columns, records, table.places.__getitem__)
 
-
-def of_file(path: Path) -> Stream:
+def of_file(path: Path) -> Iterator[Stream]:
+    """Ways to stream the file, the quickest first."""
     suffix = suffix_of(path)
-    if suffix == ".parquet":
-        return _parquet(path)
-    if suffix in (".csv", ".tsv"):
-        return _delimited(path, "\t" if suffix == ".tsv" else ",")
-    if suffix in (".json", ".jsonl"):
-        return _json(path)
-    raise Irregular
+    with suppress(Irregular):
+        if suffix == ".parquet":
+            yield _parquet(path)
+        elif suffix in (".csv", ".tsv"):
+            yield _delimited(path, "\t" if suffix == ".tsv" else ",")
+        elif suffix in (".json", ".jsonl"):
+            yield from _json(path)
+
+
+def _batched(numbered: Iterator[tuple[int, Mapping[str, Any]]], wanted: Sequence[str]) -> _Batches:
+    while chunk := list(islice(numbered, _BATCH)):
+        numbers, records = zip(*chunk, strict=True)
+        yield numbers, {name: [record.get(name) for record in records] for name in wanted}
 
 
 def _delimited(path: Path, usual: str) -> Stream:
@@ -66,25 +85,35 @@ def _delimited(path: Path, usual: str) -> Stream:
     _check_names(header[1:] if header[:1] == [""] else header)  # pandas leaves its index unnamed
     names = [name or "column 1" for name in header]
 
-    def records(wanted: Sequence[str]) -> _Numbered:
-        positions = [(name, names.index(name)) for name in wanted]
+    def rows(file: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+        reader, start = csv.reader(file, delimiter=separator, strict=True), 1
+        for cells in reader:
+            if cells != header and any(map(str.strip, cells)):
+                if len(cells) != len(header):
+                    raise Irregular
+                yield start, cells
+            start = reader.line_num + 1
+
+    def batches(wanted: Sequence[str]) -> _Batches:
         try:
             with _long_cells(), path.open(encoding="utf-8-sig", newline="") as file:
-                reader = csv.reader(file, delimiter=separator, strict=True)
-                start = 1
-                for cells in reader:
-                    if cells != header and any(map(str.strip, cells)):
-                        if len(cells) != len(header):
-                            raise Irregular
-                        yield start, {name: _unguarded(cells[i]) for name, i in positions}
-                    start = reader.line_num + 1
+                numbered = rows(file)
+                while chunk := list(islice(numbered, _BATCH)):
+                    numbers, grid = zip(*chunk, strict=True)
+                    columns = dict(zip(names, zip(*grid, strict=True), strict=True))
+                    yield numbers, {name: _as_written(columns[name]) for name in wanted}
         except (OSError, UnicodeError, csv.Error) as error:
             raise Irregular from error
 
-    return Stream(path.name, names, records, lambda line: f"{path.name}, line {line}")
+    guessed = not count_known(header)  # It may be a title.
+    return Stream(path.name, names, batches, lambda n: f"{path.name}, line {n}", guessed=guessed)
 
 
-def _json(path: Path) -> Stream:
+def _as_written(cells: Sequence[str]) -> Sequence[str]:
+    return list(map(_unguarded, cells)) if "\n'" in "\n".join(("", *cells)) else cells
+
+
+def _json(path: Path) -> Iterator[Stream]:
     """JSON Lines, or one array of records. An array is parsed whole."""
     try:
         with path.open(encoding="utf-8-sig") as file:
@@ -94,30 +123,30 @@ def _json(path: Path) -> Stream:
     except (OSError, ValueError, RecursionError) as error:
         raise Irregular from error
 
-    def records(_: Sequence[str]) -> _Numbered:
+    def records(known: Set[str] | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
         decode = json.JSONDecoder().decode
         try:
             with path.open(encoding="utf-8-sig", newline="\n") as file:
-                lines = ((n, decode(line)) for n, line in enumerate(file, 1) if line.strip())
+                lines = ((n, decode(line)) for n, line in enumerate(file, 1) if not line.isspace())
                 for number, record in lines if array is None else enumerate(array, 1):
-                    if not isinstance(record, dict):
+                    if not isinstance(record, dict) or (known and not known >= record.keys()):
                         raise Irregular
                     if not all(map(is_blank, record.values())):
                         yield number, record
         except (OSError, ValueError, RecursionError) as error:
             raise Irregular from error
 
-    # A column may first appear on any line, so finding them all takes a pass of its own.
-    known: dict[str, Any] = {}
-    rows = 0
-    for _, record in records(()):
-        known.update(record)
-        rows += 1
-    if rows < 2:  # One object may be a wrapper around the rows.
+    if len(list(islice(records(), 2))) < 2:  # One object may be a wrapper around the rows.
         raise Irregular
-    _check_names(list(known))
     unit = "record" if listed else "line"
-    return Stream(path.name, list(known), records, lambda n: f"{path.name}, {unit} {n}")
+    # A column may first appear on any line. If one comes late, a pass of its own finds them all.
+    for head in (_BATCH, None):
+        names = dict.fromkeys(chain.from_iterable(one for _, one in islice(records(), head)))
+        _check_names(list(names))
+        batches = partial(_batched, records(set(names) if head else None))
+        yield Stream(
+            path.name, list(names), batches, lambda n: f"{path.name}, {unit} {n}", (), bool(head)
+        )
 
 
 def _parquet(path: Path) -> Stream:
@@ -131,16 +160,16 @@ def _parquet(path: Path) -> Stream:
         raise Irregular from error
     _check_names(names)
 
-    def records(wanted: Sequence[str]) -> _Numbered:
+    def batches(wanted: Sequence[str]) -> _Batches:
         chosen = frame.select(pl.nth([names.index(name) for name in wanted]))
         try:
-            for start in range(0, rows, _BATCH):
-                batch = chosen.slice(start, _BATCH).collect()
-                yield from enumerate(batch.iter_rows(named=True), start + 1)
+            for start in range(0, rows, _PARQUET_BATCH):
+                batch = chosen.slice(start, _PARQUET_BATCH).collect()
+                yield range(start + 1, start + 1 + len(batch)), batch.to_dict(as_series=False)
         except failures as error:
             raise Irregular from error
 
-    return Stream(path.name, names, records, lambda row: f"{path.name}, row {row}")
+    return Stream(path.name, names, batches, lambda row: f"{path.name}, row {row}")
 
 
 def _check_names(names: Sequence[str]) -> None:

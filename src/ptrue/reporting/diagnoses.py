@@ -246,7 +246,7 @@ def _changed(case: Case) -> Diagnosis | None:
         return Diagnosis(
             "prompt_or_model_changed",
             title,
-            f"Since {other.name}, these have changed: {', '.join(changes)}.",
+            f"This run and {other.name} differ in {', '.join(changes)}.",
             f"The threshold and calibration of {other.name} do not carry over. "
             "Use each profile only with its own model and prompt.",
         )

@@ -102,6 +102,7 @@ def two_runs(this: Tally, other: Tally) -> Figure:
     figure, axes = _risk_canvas()
     _draw_curve(axes, this, _BLUE, "This run")
     _draw_curve(axes, other, _ORANGE, "Other")
+    axes.lines[-1].set_linestyle("--")  # The curves may coincide.
     axes.set(xlim=(0, 1.01), ylim=(0, None))
     return _with_legend(figure)
 

@@ -116,6 +116,8 @@ def report(
     evidence, comparison = gather(source, *ours, by), None
     if against is not None:
         other = gather(against, columns, limit) if other_is_table else gather(against)
+        if other.name == evidence.name:
+            other = replace(other, name="the other run")
         comparison = compare(evidence, other, seed)
     return Report(analyse(evidence, comparison, held_to, threshold, risk, seed))
 

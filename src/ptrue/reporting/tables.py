@@ -41,7 +41,7 @@ def _grids(found: Analysis) -> Iterator[tuple[str, Grid]]:
         if findings.steps:
             yield "steps", _steps(findings)
     if found.groups:
-        yield "groups", _groups(found.groups)
+        yield "groups", _groups(found.groups, found.evidence.own_groups)
 
 
 def metrics_grid(summary: Summary) -> Grid:
@@ -113,15 +113,17 @@ def _steps(findings: Findings) -> Grid:
     return Grid(("Step", "Reached by", "Accepted", "Wrong", "Model"), rows, note, (4,), bars=shares)
 
 
-def _groups(groups: Mapping[str, Group]) -> Grid:
+def _groups(groups: Mapping[str, Group], own: bool) -> Grid:
     shown = dict(islice(groups.items(), MOST_SHOWN))
     cells = [_group_cells(group) for group in shown.values()]
     headings = [name for name in cells[0] if any(row[name] for row in cells)]
+    if not own and "Threshold" in headings:  # It is the same for all.
+        headings.remove("Threshold")
     rows = [
         (_clipped(name) or "(blank)", *(row[heading] or "n/a" for heading in headings))
         for name, row in zip(shown, cells, strict=True)
     ]
-    notes = []
+    notes = ["Risk is the share of accepted answers that are wrong."] if "Risk" in headings else []
     if "ECE (floor)" in headings:
         notes.append("The floor is the ECE that chance alone would give a group of that size.")
     if len(groups) > len(shown):
