@@ -160,6 +160,8 @@ def test_choice(answers, reference, right):
 def test_choice_with_other_lists():
     assert grade("Mars", "2", question="Which is red? 1) Venus 2) Mars", grader="choice")
     assert grade("B", "4", question="2 + 2?\nA. 3\nB. 4\nC. 5", grader="choice")
+    germs = "Which is a bacterium?\nA. Yeast\nB. Mould\nC. Flu\nD. The germ E. coli"
+    assert grade("The germ E. coli", "D", question=germs, grader="choice")
     assert grade("The answer is C.", "C", grader="choice")
     assert not grade("-4", "A", question="2 + 2?\nA. 4\nB. -4", grader="choice")
     for reference in ("E", "Rome"):

@@ -37,6 +37,8 @@ def options(question: str) -> dict[str, str]:
         run: list[re.Match[str]] = []
         for mark in marks:
             label = (mark[1] or mark[2]).upper()
+            if len(run) > 1 and _opens_line(run[1]) and not _opens_line(mark):
+                continue  # In a list of lines, "E. coli" is part of an option.
             if label == labels[0] and not (run and _opens_line(run[0]) and not _opens_line(mark)):
                 run = [mark]
             elif 0 < len(run) < len(labels) and label == labels[len(run)]:

@@ -30,4 +30,4 @@ def open_similarity() -> Direct:
             return False
         return float(fitted["bias"]) + sum(weights[name] * found[name] for name in found) > 0
 
-    return Direct("similarity", aliases, decide)
+    return Direct("similarity", aliases, decide, suits_long_answers=True)
