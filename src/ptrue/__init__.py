@@ -10,23 +10,32 @@ from ptrue.errors import InputError, PtrueError
 
 if TYPE_CHECKING:
     from ptrue import metrics
-    from ptrue.grading.match import grade
+    from ptrue.grading.catalogue import grade
     from ptrue.guard.calibration import calibrate
+    from ptrue.guard.claims_file import ClaimCalibration
+    from ptrue.guard.claims_fitting import calibrate_claims
+    from ptrue.guard.claims_result import Claim, Claims
     from ptrue.guard.guard import Guard
     from ptrue.guard.loading import load
     from ptrue.guard.profile import Profile
     from ptrue.guard.result import Result
     from ptrue.reporting.report import Report, report
+    from ptrue.signals.catalogue import add_signal
 
 __version__ = "0.1.0"
 __all__ = [
+    "Claim",
+    "ClaimCalibration",
+    "Claims",
     "Guard",
     "InputError",
     "Profile",
     "PtrueError",
     "Report",
     "Result",
+    "add_signal",
     "calibrate",
+    "calibrate_claims",
     "grade",
     "load",
     "metrics",
@@ -34,12 +43,17 @@ __all__ = [
 ]
 
 _HOMES = {
+    "Claim": "guard.claims_result",
+    "ClaimCalibration": "guard.claims_file",
+    "Claims": "guard.claims_result",
     "Guard": "guard.guard",
     "Profile": "guard.profile",
     "Report": "reporting.report",
     "Result": "guard.result",
+    "add_signal": "signals.catalogue",
     "calibrate": "guard.calibration",
-    "grade": "grading.match",
+    "calibrate_claims": "guard.claims_fitting",
+    "grade": "grading.catalogue",
     "load": "guard.loading",
     "report": "reporting.report",
 }

@@ -13,6 +13,7 @@ from stub_server import Fault, StubServer, text_of
 import ptrue
 from ptrue.guard.roster import Roster
 from ptrue.models.protocol import Choose, Identity
+from ptrue.signals.catalogue import SIGNALS
 
 QUIET = {"risk": 0.3, "progress": False}
 
@@ -185,3 +186,26 @@ def test_a_key_goes_only_to_an_address_that_its_user_gave(keys):
     assert keys.other("larger", "https://third.example/v1", "OTHER_KEY") == "other"
     stored = replace(KNOWN, base_url="https://stored.example/v1")
     assert keys.other("m", None, "OTHER_KEY", stored, beside_main=False) == ""
+
+
+def test_a_panel_is_kept_in_the_profile_and_asked_again(stub, tmp_path):
+    options = {"panel": ["second", "third"], "signals": "panel"}
+    ptrue.calibrate(questions(120), **options, **served(stub), **QUIET).save(tmp_path / "p.ptrue")
+    guard = ptrue.load(tmp_path / "p.ptrue")
+    stub.requests.clear()
+    assert guard.ask("Question 1000?").calibrated
+    assert sorted(body["model"] for body in stub.requests) == ["bot", "bot", "second", "third"]
+
+
+def test_a_profile_with_a_users_signal_reports_without_it_but_does_not_load(
+    stub, tmp_path, monkeypatch
+):
+    monkeypatch.setitem(SIGNALS, "custom_length", None)  # So that it is gone after the test.
+    ptrue.add_signal("custom_length", lambda case: -len(case.answer))
+    profile = ptrue.calibrate(questions(120), signals="custom_length", **served(stub), **QUIET)
+    profile.save(tmp_path / "p.ptrue")
+    assert ptrue.load(tmp_path / "p.ptrue").ask("Question 1000?").certified
+    monkeypatch.delitem(SIGNALS, "custom_length")
+    assert ptrue.report(tmp_path / "p.ptrue").to_dict()["auroc"] == 1
+    with pytest.raises(ptrue.InputError, match="add_signal"):
+        ptrue.load(tmp_path / "p.ptrue")

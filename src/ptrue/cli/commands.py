@@ -9,7 +9,9 @@ from typer import Argument, Exit, Option, Typer
 
 import ptrue
 from ptrue.cli import options as o
+from ptrue.cli.claims import claims
 from ptrue.cli.label import label
+from ptrue.cli.report import report
 from ptrue.cli.serve import serve
 from ptrue.files import check_writable
 from ptrue.models.server import CONCURRENCY, TIMEOUT
@@ -47,6 +49,7 @@ def ask(
     judge: o.Judge = None,
     judge_base_url: o.JudgeBaseUrl = None,
     context: Annotated[str | None, Option(help="Text to answer from.")] = None,
+    group: Annotated[str | None, Option(help="For a profile calibrated with --by.")] = None,
     explain: o.Explain = False,
     threshold: o.Threshold = None,
     signals: o.Signals = None,
@@ -89,7 +92,7 @@ def ask(
             precision=precision,
             low_memory=low_memory,
         )
-        result = guard.ask(question, context=context, explain=explain)
+        result = guard.ask(question, context=context, group=group, explain=explain)
     if as_json:
         output.print_json(result.to_dict())
     else:
@@ -120,6 +123,17 @@ def calibrate(
     seed: o.Seed = 0,
     description: Annotated[
         str | None, Option(help="What kind of questions these are. Answers repeat it.")
+    ] = None,
+    panel: Annotated[
+        list[str] | None,
+        Option(metavar="MODEL", help="A further judge, on the judge's server. May be repeated."),
+    ] = None,
+    grader: Annotated[
+        str | None,
+        Option(help="What decides right and wrong: match, exact, number, math, code, judge..."),
+    ] = None,
+    by: Annotated[
+        str | None, Option(metavar="COLUMN", help="Also certify a threshold for each group.")
     ] = None,
     own_answers: Annotated[
         bool, Option("--own-answers", help="This model wrote the given answers, under this prompt.")
@@ -167,6 +181,9 @@ def calibrate(
         limit=limit,
         seed=seed,
         description=description,
+        panel=panel or (),
+        grader=grader,
+        by=by,
         own_answers=own_answers,
         max_cost=max_cost,
         data_dir=data_dir,
@@ -246,30 +263,8 @@ def score(
         output.print_counts(counts, target)
 
 
-@app.command()
-def report(
-    source: Annotated[
-        Path, Argument(help="A profile, a run folder, or a table with confidence and correct.")
-    ],
-    target: Annotated[Path | None, Option("--output", "-o", help="An HTML page to write.")] = None,
-    columns: o.Columns = None,
-    limit: o.Limit = None,
-    seed: o.Seed = 0,
-    as_json: o.Json = False,
-) -> None:
-    """Measure how good confidences are. This needs no model."""
-    from ptrue.cli import output
-
-    if target:
-        check_writable(target)
-        _keep_input(source, target)
-    findings = ptrue.report(source, columns=o.roles(columns), limit=limit, seed=seed)
-    if target:
-        findings.save(target)
-        output.note(f"Wrote {target}")
-    output.print_report(findings, as_json)
-
-
+app.command()(report)
+app.command()(claims)
 app.command()(label)
 app.command()(serve)
 

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from ptrue.guard.result import Result
 from ptrue.reporting.report import Report
-from ptrue.reporting.terminal import cost_table, metrics_table, signals_table
+from ptrue.reporting.terminal import renderables
 from ptrue.signals.catalogue import SIGNALS
 
 _COLOURS = {"accept": "green", "abstain": "red", "review": "yellow"}
@@ -52,6 +52,9 @@ def print_result(result: Result, explain: bool) -> None:
         ("Decision", (result.decision, _COLOURS[result.decision]), printable(standing)),
     ):
         console.print(Text.assemble((f"{label:<12}", "dim"), *parts), soft_wrap=True)
+    if result.unfamiliar:
+        warning = "This question is unlike the calibration's, so the confidence may be off."
+        console.print(Text.assemble((f"{'Warning':<12}", "dim"), (warning, "yellow")))
     if len(result.trail) > 1:
         console.print()
         console.print(_trail(result))
@@ -80,17 +83,11 @@ def print_report(report: Report, as_json: bool) -> None:
     if as_json:
         print_json(report.to_dict())
         return
-    tables = [metrics_table(report._summary)]
-    if report._profile:
-        findings = report._profile._findings
-        tables.append(signals_table(findings.signals))
-        if findings.cost_curve:
-            tables.append(cost_table(findings.cost_curve))
     console = _console()
-    for table in tables:
-        console.print(table)
-        console.print()
-    console.print(printable(str(report)), soft_wrap=not console.is_terminal)
+    for number, part in enumerate(renderables(report)):
+        if number:
+            console.print()
+        console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
 
 
 def _trail(result: Result) -> Table:

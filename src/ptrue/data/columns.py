@@ -68,6 +68,12 @@ def find_columns(
     return found
 
 
+def named_column(names: Sequence[str], wanted: str) -> str | None:
+    """The one column of that name, whatever its letter case, spaces and punctuation."""
+    matches = [wanted] if wanted in names else [n for n in names if _key(n) == _key(wanted)]
+    return matches[0] if len(matches) == 1 else None
+
+
 def missing_column(names: Sequence[str], role: str) -> InputError:
     return InputError(
         f"there is no {role} column among {_listed(names)}. "
@@ -76,10 +82,9 @@ def missing_column(names: Sequence[str], role: str) -> InputError:
 
 
 def _named(names: Sequence[str], role: str, wanted: str) -> str:
-    matches = [wanted] if wanted in names else [n for n in names if _key(n) == _key(wanted)]
-    if len(matches) != 1:
+    if (found := named_column(names, wanted)) is None:
         raise InputError(f"{option(role, wanted)} names no column. Use one of {_listed(names)}.")
-    return matches[0]
+    return found
 
 
 def _listed(names: Sequence[str]) -> str:

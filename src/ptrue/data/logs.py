@@ -22,12 +22,15 @@ def opening(path: Path, size: int = 2**16) -> bytes:
 @contextmanager
 def understanding(place: str, program: str, *more: type[Exception]) -> Iterator[None]:
     """Turn the faults that a malformed log causes into one message."""
-    faults = (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError)
+    faults: tuple[type[Exception], ...] = (
+        *(OSError, ValueError, LookupError, TypeError, AttributeError),
+        *(ArithmeticError, RuntimeError, *more),
+    )
     try:
         yield
     except InputError:
         raise
-    except (*faults, ArithmeticError, *more) as error:
+    except faults as error:
         raise InputError(
             f"{place}: this {program} log is damaged, or has an unknown layout "
             f"({type(error).__name__}: {str(error)[:100]}). Check that the file is complete."

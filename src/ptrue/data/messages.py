@@ -16,14 +16,20 @@ _ROLES = {role: role for role in ("system", "user", "assistant", "tool")} | {"de
 _EXAMPLE = '{"role": "user", "content": "..."}'
 
 
-def to_row(question: Question, context: str | None, *answer: str) -> Row:
+def to_row(question: Question, context: str | None, *answer: str, group: object = None) -> Row:
     """A caller's question, with the answer to judge if there is one."""
     *history, last = to_messages(question)
     return Row(
         (*history, replace(last, content=last.content.strip())),
         context=None if context is None else _text(context, "context").strip() or None,
         answer=_text(answer[0], "answer") if answer else None,
+        group=group_name(group),
     )
+
+
+def group_name(value: object) -> str | None:
+    """The same whatever its letter case and spacing. A blank is no group."""
+    return " ".join(as_text(value).split()).casefold() or None
 
 
 def with_context(row: Row) -> Row:

@@ -40,6 +40,8 @@ class Row:
     conversation_id: str | None = None
     where: str = ""
     """The row's place in its file, for messages: "questions.csv, line 7"."""
+    group: str | None = None
+    """For a profile with a threshold for each group."""
     fields: str | None = None
     """A gateway client's further request fields, as a JSON object."""
 

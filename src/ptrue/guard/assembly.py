@@ -11,6 +11,7 @@ from ptrue.guard.profile import Profile, RungTerms, Terms, read_profile
 from ptrue.guard.retrieval import open_search
 from ptrue.guard.roster import JUDGE_KEY, Roster, is_same
 from ptrue.models.protocol import Identity, Model, is_served
+from ptrue.signals.catalogue import require_added
 from ptrue.signals.signal import Setup
 from ptrue.signals.task import Task
 
@@ -58,9 +59,22 @@ def open_judge(
         return roster.other(
             name or known.name, url, JUDGE_KEY, known, terms.judge_precision, beside
         )
-    if name is None and url is not None:
+    if name is None and url is not None and not (terms and terms.panel):
         raise InputError("A judge's address is given, but no judge. Name it with --judge.")
     return roster.other(name, url, JUDGE_KEY) if name else None
+
+
+def open_panel(roster: Roster, url: str | None, profile: Profile | None) -> tuple[Model, ...]:
+    """The profile's further judges, if it uses them."""
+    if not profile or not any("panel" in scorer.signals for scorer in profile._scorers):
+        return ()
+    terms, members = profile._terms, []
+    for known in terms.panel:
+        precision, beside = terms.panel_precision, _together(known, terms.model)
+        members.append(roster.other(known.name, url, JUDGE_KEY, known, precision, beside))
+        if not is_same(members[-1], known):
+            raise changed_model(known, members[-1])
+    return tuple(members)
 
 
 def changed_model(known: Identity, model: Model) -> InputError:
@@ -81,6 +95,7 @@ def _escalation(
     profile = read_profile(order.profile) if order.profile else None
     if profile:
         terms = profile._terms
+        require_added(profile.signals)
         known, precision, task, beside_main = terms.model, terms.precision, terms.task, False
     name = rule.model or (known.name if known else "")
     model = roster.other(name, rule.base_url, order.api_key_env, known, precision, beside_main)
@@ -101,7 +116,7 @@ def _escalation(
 
 
 def _setup(task: Task, model: Model, base: Setup) -> Setup:
-    return Setup(task, model, model if base.judge is base.model else base.judge)
+    return Setup(task, model, model if base.judge is base.model else base.judge, base.panel)
 
 
 def _together(one: Identity, other: Identity) -> bool:

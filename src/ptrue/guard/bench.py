@@ -6,6 +6,8 @@ from itertools import islice
 from typing import TypeVar
 
 from ptrue.data.records import Row
+from ptrue.grading.grader import Grader
+from ptrue.grading.match import MATCH
 from ptrue.models.jobs import by_model, recorded
 from ptrue.models.protocol import Job, Missing, Reading, Routed, is_served
 from ptrue.runs.driver import run_jobs
@@ -24,6 +26,8 @@ class Bench:
     setup: Setup
     store: Store
     progress: bool
+    grader: Grader = MATCH
+    _grades: dict[tuple[Row, str], bool | Missing] = field(default_factory=dict)
     bought: dict[Routed, Reading] = field(default_factory=dict)
     """Every server's reply so far."""
 
@@ -33,6 +37,21 @@ class Bench:
 
     def answer(self, rows: Sequence[Row], label: str) -> list[Attempt | Incomplete]:
         return self.run((attempt_row(row, self.setup) for row in rows), len(rows), label)
+
+    def labels(self, attempts: Sequence[Attempt | Incomplete]) -> list[bool | Missing]:
+        """Each row's own label, or else the grader's. An answer is graded once."""
+        whole = [one for one in attempts if isinstance(one, Attempt) and one.row.correct is None]
+        pairs = dict.fromkeys((one.row, one.answer) for one in whole)
+        new = [pair for pair in pairs if pair not in self._grades]
+        jobs = (self.grader.grade(row, answer) for row, answer in new)
+        label = "" if self.grader is MATCH else "Grading"
+        self._grades.update(zip(new, self.run(jobs, len(new), label), strict=True))
+        return [
+            self._grades.get((one.row, one.answer), bool(one.row.correct))
+            if isinstance(one, Attempt)
+            else one
+            for one in attempts
+        ]
 
     def measure(
         self, signal: Signal, attempts: Sequence[Attempt], label: str = ""

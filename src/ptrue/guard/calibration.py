@@ -1,5 +1,6 @@
 """From a file of questions to a profile."""
 
+import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
@@ -9,24 +10,28 @@ from typing import Any
 
 import numpy as np
 
+from ptrue.data.groups import with_groups
 from ptrue.data.questions import load_rows
 from ptrue.data.split import group_ids, split_groups
 from ptrue.data.tables import Source
 from ptrue.errors import InputError
+from ptrue.grading.catalogue import JUDGE, find_grader
+from ptrue.grading.custom import GradingFunction
 from ptrue.guard import run_folder
 from ptrue.guard.assembly import assemble, open_judge
 from ptrue.guard.availability import available, default_signals
 from ptrue.guard.bench import Bench
-from ptrue.guard.certifying import run_trial
+from ptrue.guard.cautions import cautions, has_long_answers
+from ptrue.guard.certifying import MOST_GROUPS, make_plans, run_trial
 from ptrue.guard.estimate import estimate
-from ptrue.guard.fitting import Example, Target, fit
+from ptrue.guard.fitting import Target, examples_of, fit
 from ptrue.guard.ladder import Rung, Try
 from ptrue.guard.ladder_fitting import fit_ladder
 from ptrue.guard.policy import Policy, PolicySource, Rule, read_policy
 from ptrue.guard.profile import Profile, RungTerms, Terms, system_digest
-from ptrue.guard.roster import Roster, model_name
+from ptrue.guard.roster import JUDGE_KEY, Roster, model_name
 from ptrue.guard.scorer import RawScorer, Scorer
-from ptrue.guard.sufficiency import answer_source, check_labels, check_rows, label
+from ptrue.guard.sufficiency import answer_source, check_labels, check_references, check_rows
 from ptrue.guard.tasks import check_fit, logged_task, with_options
 from ptrue.models.opening import DEFAULT_MODEL
 from ptrue.models.protocol import Missing, is_served
@@ -35,9 +40,10 @@ from ptrue.runs.progress import announce
 from ptrue.runs.store import Store
 from ptrue.signals.catalogue import find_signals
 from ptrue.signals.probes import P_IK
-from ptrue.signals.signal import Attempt, Setup, Signal
+from ptrue.signals.signal import Setup, Signal
 from ptrue.signals.task import SHORT_ANSWERS
 from ptrue.stats.arrays import require_fraction
+from ptrue.stats.familiarity import Familiarity
 
 _UNFITTED = RawScorer((), "it is yet to be fitted")
 
@@ -50,6 +56,7 @@ def calibrate(
     api_key: str | None = None,
     judge: str | os.PathLike[str] | None = None,
     judge_base_url: str | None = None,
+    panel: Sequence[str] = (),
     policy: PolicySource | None = None,
     risk: float = 0.1,
     delta: float = 0.1,
@@ -59,6 +66,8 @@ def calibrate(
     prompt_file: str | os.PathLike[str] | None = None,
     max_tokens: int | None = None,
     extra_body: Mapping[str, Any] | None = None,
+    grader: str | GradingFunction | None = None,
+    by: str | None = None,
     own_answers: bool = False,
     columns: Mapping[str, str] | None = None,
     limit: int | None = None,
@@ -81,8 +90,9 @@ def calibrate(
     on questions drawn like these; under a `policy`, that holds for all its steps together. `data`
     is a file, a benchmark's name or a list of dictionaries. `budget` caps the mean cost of signals,
     as a multiple of answering alone. `description` says what kind of questions these are, for the
-    profile to repeat. `run_dir` receives every row's answer and label. Replies are stored as they
-    come, so calling again resumes.
+    profile to repeat. `run_dir` receives every row's answer and label. `grader` decides right and
+    wrong where a row has no label. `by` names a column whose groups each get a threshold too.
+    Replies are stored as they come, so calling again resumes.
     """
     require_fraction(risk, "risk")
     require_fraction(delta, "delta")
@@ -100,10 +110,14 @@ def calibrate(
     listed, table = load_rows(
         data, columns=columns, limit=limit, data_dir=folder, purpose="calibrate"
     )
+    if by is not None:
+        listed = with_groups(listed, table, by, most=MOST_GROUPS)
     rows = [row for row in listed if row.references or row.correct is not None]
     rng = np.random.default_rng(seed)
-    split = split_groups(groups := group_ids(rows), rng)
-    check_rows(rows, len(set(groups)), len(split.certify), risk, delta)
+    split = split_groups(related := group_ids(rows), rng)
+    check_rows(rows, len(set(related)), len(split.certify), risk, delta)
+    if grader != JUDGE:  # Before a model is downloaded.
+        check_references(rows, marker := find_grader(grader))
     source = answer_source(rows)
     _check_policy(ladder, given=source != "generated")
     if source == "given" and (base_url is not None or own_answers):
@@ -112,12 +126,21 @@ def calibrate(
     options = {"concurrency": concurrency, "timeout": timeout, "device": device}
     roster = Roster(api_key, prices or {}, precision, options | {"low_memory": low_memory})
     backend = roster.main(model_name(model, base_url, DEFAULT_MODEL), base_url)
-    second = open_judge(roster, judge, judge_base_url, None)
-    setup = Setup(task, backend, second or backend)
+    second = open_judge(roster, judge, judge_base_url, None) if judge or not panel else None
+    names = [panel] if isinstance(panel, str) else panel
+    members = tuple(roster.other(name, judge_base_url, JUDGE_KEY) for name in names)
+    setup = Setup(task, backend, second or backend, members)
     rungs: Sequence[Rung] = assemble(Rung(Rule(), setup, _UNFITTED), ladder, roster)[0]
     roster.check_prices()
     check_fit(setup, rows)
-    wanted = named or default_signals(rows)
+    if grader == JUDGE:
+        check_references(rows, marker := find_grader(grader, judge=setup.judge))
+    for warning in (warnings := cautions(rows, marker)):
+        logging.getLogger("ptrue").warning(warning)
+    wanted = named or default_signals(rows, setup)
+    if not named and has_long_answers(rows):
+        with_context = all(row.context for row in rows)
+        wanted += find_signals("weakest_claim,claim_support" if with_context else "weakest_claim")
     if any(map(is_served, roster.models)):
         expected = estimate(rungs, rows, wanted)
         if progress:
@@ -128,34 +151,34 @@ def calibrate(
     _check_routing(rungs[0], allowed)
 
     with closing(Store()) as store:
-        bench = Bench(setup, store, progress)
+        bench = Bench(setup, store, progress, marker)
         attempts = bench.answer(rows, "Answering")
-        examples = {
-            index: Example(attempt, label(attempt.row, attempt.answer), groups[index])
-            for index, attempt in enumerate(attempts)
-            if isinstance(attempt, Attempt)
-        }
+        examples = examples_of(bench, attempts, related)
+        failures = {i: x for i, x in enumerate(bench.labels(attempts)) if isinstance(x, Missing)}
         fitting = [examples[index] for index in split.fit if index in examples]
         held_out = [examples[index] for index in split.certify if index in examples]
-        check_labels(fitting, held_out, [one for one in attempts if isinstance(one, Missing)])
+        check_labels(fitting, held_out, list(failures.values()))
         target = Target(risk, delta, budget, len(held_out))
         fitted = fit(bench, fitting, allowed, target, rng)
         rungs = [replace(rungs[0], scorer=fitted.scorer, probes=fitted.probes), *rungs[1:]]
-        plan = fitted.plan
-        if len(rungs) > 1 or rungs[0].rule.min_p_ik:
-            climbs = [[Try(rungs[0], rows[i], attempts[i], Missing("unscored"))] for i in split.fit]
-            target = replace(target, certify_rows=len(split.certify))
-            related = [groups[index] for index in split.fit]
-            rungs, plan = fit_ladder(bench, rungs, fitted, climbs, related, wanted, target, rng)
-        trial = run_trial(bench, rungs, [rows[index] for index in split.certify], plan)
+        tries = [
+            Try(rungs[0], *pair, Missing("unscored")) for pair in zip(rows, attempts, strict=True)
+        ]
+        climbs = [[tries[index]] for index in split.fit]
+        folds = [related[index] for index in split.fit]
+        rungs = fit_ladder(bench, rungs, fitted, climbs, folds, wanted, target, rng)
+        certifying = [rows[index] for index in split.certify]
+        trial = run_trial(bench, rungs, certifying, make_plans(bench, fitted, climbs, certifying))
+        finals = dict(zip(split.certify, trial.finals, strict=True))
+        unscored = [failure for index, failure in failures.items() if index not in finals]
+        findings = trial.findings(bench, rungs, fitted, unscored)
+        # Under a policy, a certifying row's answer may be a later step's.
+        kept = [finals.get(index, one).attempt for index, one in enumerate(tries)]
+        records = run_folder.records(rows, kept, bench.labels(kept), split, finals)
 
-    certifying = set(split.certify)
-    failures = [a for i, a in enumerate(attempts) if isinstance(a, Missing) and i not in certifying]
-    findings = replace(
-        trial.findings(bench, rungs, fitted, failures),
-        unlabelled=len(listed) - len(rows),
-        notes=(note,) if note else (),
-    )
+    notes = (*warnings, *findings.notes, *filter(None, [note]))
+    findings = replace(findings, unlabelled=len(listed) - len(rows), notes=notes)
+    seen = ([tries[index].seen for index in part] for part in (split.fit, split.certify))
     terms = Terms(
         model=backend.identity,
         precision=backend.precision,
@@ -165,18 +188,23 @@ def calibrate(
         description=description or f"{len(rows):,} questions from {table.name}",
         risk=float(risk),
         delta=float(delta),
-        threshold=trial.certificate.threshold,
+        threshold=trial.certificates[None].threshold,
         own_answers=bool(own_answers) and source != "generated",
         judge=None if setup.judge is backend else setup.judge.identity,
         judge_precision=None if setup.judge is backend else setup.judge.precision,
+        panel=tuple(member.identity for member in members),
+        panel_precision=members[0].precision if members else None,
         first_rule=rungs[0].rule,
         ladder=tuple(map(_rung_terms, rungs[1:])),
         ending=ladder.ending,
+        grader=marker.name,
+        by=by,
+        group_thresholds={name: group.threshold for name, group in findings.groups.items()},
     )
-    profile = Profile(terms, fitted.scorer, findings, tuple(dict(rung.probes) for rung in rungs))
+    probes = tuple(dict(rung.probes) for rung in rungs)
+    profile = Profile(terms, fitted.scorer, findings, probes, Familiarity.fit(*seen))
     if run_dir is not None:
-        finals = dict(zip(split.certify, trial.finals, strict=True))
-        run_folder.write(Path(run_dir), profile, run_folder.records(rows, attempts, split, finals))
+        run_folder.write(Path(run_dir), profile, records)
     return profile
 
 

@@ -97,6 +97,7 @@ class Chat:
         fields: Mapping[str, Any],
         *,
         context: str | None = None,
+        group: str | None = None,
         per_field: bool = False,
     ) -> Exchange:
         if fields.get("functions"):
@@ -106,7 +107,7 @@ class Chat:
         sent = {name: value for name, value in fields.items() if value is not None}
         if sent.get("logprobs") is False:  # The signals need them. The client is not shown them.
             del sent["logprobs"]
-        row = replace(to_row(messages, context), fields=json.dumps(sent))
+        row = replace(to_row(messages, context, group=group), fields=json.dumps(sent))
         check_fit(self._gate.setup, [row])
         outcome = await self._dispatcher.run(self._gate.run(row))
         exchange = _exchange(outcome)
@@ -115,9 +116,15 @@ class Chat:
         return exchange
 
     async def score(
-        self, question: Question, answer: str, *, context: str | None = None, support: bool = False
+        self,
+        question: Question,
+        answer: str,
+        *,
+        context: str | None = None,
+        group: str | None = None,
+        support: bool = False,
     ) -> Exchange:
-        row = to_row(question, context, answer)
+        row = to_row(question, context, answer, group=group)
         if support:
             result = await self._dispatcher.run(judging.support(self._gate, with_context(row)))
         else:
@@ -155,14 +162,17 @@ def _exchange(outcome: Outcome) -> Exchange:
 
 def _promise(gate: Gate) -> Promise:
     profile, model = gate.profile, gate.setup.model
-    certified = profile and gate.manual_threshold is None and profile.threshold is not None
+    thresholds = [profile.threshold, *profile._terms.group_thresholds.values()] if profile else []
+    certified = gate.manual_threshold is None and any(one is not None for one in thresholds)
     steps = [
         (replace(rung.rule, documents=None), rung.setup.model.name, rung.setup.judge.name)
         for rung in gate.rungs
     ]
     scoring = [(rung.scorer, rung.setup.task) for rung in gate.rungs]
     return Promise(
-        key=hashlib.sha256(repr((steps, scoring, gate.threshold)).encode()).hexdigest()[:16],
+        key=hashlib.sha256(repr((steps, scoring, gate.threshold, thresholds)).encode()).hexdigest()[
+            :16
+        ],
         model=model.name,
         risk=profile._terms.risk if profile and certified and not gate.departures else None,
         threshold=gate.threshold,

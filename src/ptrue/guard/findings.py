@@ -1,6 +1,6 @@
 """What a calibration found. Numbers only: a profile carries them, and no user's text."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ptrue.models.jobs import Cost
 
@@ -43,6 +43,16 @@ class StepCounts:
 
 
 @dataclass(frozen=True)
+class GroupCounts:
+    """One group's certifying rows, at its own threshold."""
+
+    rows: int
+    threshold: float | None
+    accepted: int
+    wrong: int
+
+
+@dataclass(frozen=True)
 class Findings:
     fit_rows: int
     certify_rows: int
@@ -64,3 +74,4 @@ class Findings:
     spent: Cost | None = None
     """On the servers' replies that the calibration used, stored ones included."""
     notes: tuple[str, ...] = ()
+    groups: dict[str, GroupCounts] = field(default_factory=dict)

@@ -12,6 +12,7 @@ from ptrue.guard.findings import CostPoint, SignalMetrics
 from ptrue.guard.scorer import Scorer
 from ptrue.guard.selection import select_signals
 from ptrue.signals.catalogue import SIGNALS
+from ptrue.signals.measuring import Incomplete
 from ptrue.signals.signal import Attempt, PaidSignal, Signal
 from ptrue.stats.arrays import Floats
 from ptrue.stats.certify import Plan, certify, plan_thresholds
@@ -48,6 +49,18 @@ class Example:
     attempt: Attempt
     correct: bool
     group: int
+
+
+def examples_of(
+    bench: Bench, attempts: Sequence[Attempt | Incomplete], groups: Sequence[int]
+) -> dict[int, Example]:
+    """The attempts that are whole and could be graded, by their index."""
+    graded = zip(attempts, bench.labels(attempts), groups, strict=True)
+    return {
+        index: Example(attempt, label, group)
+        for index, (attempt, label, group) in enumerate(graded)
+        if isinstance(attempt, Attempt) and isinstance(label, bool)
+    }
 
 
 def fit(

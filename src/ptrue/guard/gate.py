@@ -11,7 +11,7 @@ from ptrue.guard.policy import Ending
 from ptrue.guard.profile import Profile
 from ptrue.guard.result import Decision, Result, Step
 from ptrue.guard.scorer import RawScorer
-from ptrue.guard.standing import Doubt, doubts_about
+from ptrue.guard.standing import Doubt, doubts_about, doubts_about_threshold
 from ptrue.models.jobs import metered
 from ptrue.models.protocol import Job, Missing, Model, Reading
 from ptrue.signals.measuring import Values, known, measure
@@ -51,7 +51,9 @@ class Gate:
     @property
     def models(self) -> list[Model]:
         setups = [rung.setup for rung in self.rungs]
-        return list(dict.fromkeys(m for setup in setups for m in (setup.model, setup.judge)))
+        return list(
+            dict.fromkeys(m for setup in setups for m in (setup.model, setup.judge, *setup.panel))
+        )
 
     @property
     def threshold(self) -> float | None:
@@ -69,7 +71,14 @@ class Gate:
             row, final.answer, final.confidence, values, self._doubts(tries, final), threshold
         )
         thinking = final.reply.thinking if isinstance(final.reply, Reading) else None
-        result = replace(result, trail=list(map(_step, tries)), cost=cost, thinking=thinking)
+        familiarity = self.profile._familiarity if self.profile else None
+        result = replace(
+            result,
+            unfamiliar=familiarity.is_unfamiliar(*tries[0].seen) if familiarity else None,
+            trail=list(map(_step, tries)),
+            cost=cost,
+            thinking=thinking,
+        )
         gated = threshold is not None or isinstance(final.confidence, Rejected)
         return Outcome(result, tries, final, held=gated and result.decision != "accept")
 
@@ -118,8 +127,11 @@ class Gate:
         return tries, final, values
 
     def _threshold_for(self, one: Try) -> float | None:
-        own = one.calls_tools and self.tool_threshold is not None
-        return self.tool_threshold if own else self.threshold
+        if one.calls_tools and self.tool_threshold is not None:
+            return self.tool_threshold
+        if self.profile and self.manual_threshold is None:
+            return self.profile._terms.threshold_for(one.row.group)
+        return self.manual_threshold
 
     def _doubts(self, tries: Sequence[Try], final: Try) -> list[Doubt]:
         if not isinstance(final.attempt, Attempt):
@@ -134,8 +146,8 @@ class Gate:
         doubts = [*doubts_about(terms, tries, final.attempt), *self.departures]
         if self.manual_threshold is not None:
             doubts.append(Doubt("the threshold was set by hand"))
-        elif terms.threshold is None:
-            doubts.append(Doubt(f"no threshold qualified for a risk of {terms.risk:g}"))
+        else:
+            doubts += doubts_about_threshold(terms, final.row.group)
         return doubts
 
 

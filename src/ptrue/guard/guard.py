@@ -9,6 +9,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from ptrue.data.cells import at, show
+from ptrue.data.columns import named_column
+from ptrue.data.groups import with_groups
 from ptrue.data.json_fields import json_fields
 from ptrue.data.messages import Question, to_row, with_context
 from ptrue.data.questions import load_rows
@@ -17,9 +19,12 @@ from ptrue.data.tables import Source
 from ptrue.data.tools import read_call, read_tools
 from ptrue.data.writing import check_output
 from ptrue.errors import InputError, PtrueError
-from ptrue.guard import judging
+from ptrue.guard import choosing, judging
 from ptrue.guard.availability import obstacle
-from ptrue.guard.gate import Gate, Outcome
+from ptrue.guard.claims import claims
+from ptrue.guard.claims_file import CalibrationSource
+from ptrue.guard.claims_result import Claims
+from ptrue.guard.gate import Gate, Outcome, check_threshold
 from ptrue.guard.result import Result
 from ptrue.guard.scored_file import write_scored
 from ptrue.guard.tasks import check_fit
@@ -53,54 +58,74 @@ class Guard:
         self._dispatcher = Dispatcher(self._lock)
 
     def ask(
-        self, question: Question, *, context: str | None = None, explain: bool = False
+        self,
+        question: Question,
+        *,
+        context: str | None = None,
+        group: str | None = None,
+        explain: bool = False,
     ) -> Result:
-        return _answered(self._one(self._job(question, context, explain)))
+        return _answered(self._one(self._job(to_row(question, context, group=group), explain)))
 
     def ask_many(
         self,
         questions: Iterable[Question],
         *,
         context: str | Sequence[str | None] | None = None,
+        group: str | Sequence[str | None] | None = None,
         explain: bool = False,
         progress: bool = False,
         resume: bool = False,
     ) -> list[Result]:
-        """Answer in batches, in order. `context` is one text for all, or one for each.
+        """Answer in batches, in order. `context` and `group` are one for all, or one for each.
 
         With `resume`, replies are saved to the store as they come and reused from it.
         """
         if isinstance(questions, str):
             raise InputError("ask_many takes a list of questions. For one question, use ask.")
         asked = list(questions)
-        each = [context] * len(asked) if isinstance(context, str | None) else list(context)
-        if len(each) != len(asked):
-            raise InputError(f"Got {len(each)} contexts for {len(asked)} questions. Give one each.")
+        extras = _each(context, len(asked), "contexts"), _each(group, len(asked), "groups")
         rows = []
-        for number, (question, text) in enumerate(zip(asked, each, strict=True), 1):
+        for number, (question, text, name) in enumerate(zip(asked, *extras, strict=True), 1):
             with at(where := f"Question {number}"):
-                rows.append(replace(to_row(question, text), where=where))
+                rows.append(replace(to_row(question, text, group=name), where=where))
         return self._run(rows, explain, "Answering" if progress else "", resume)
 
     async def aask(
-        self, question: Question, *, context: str | None = None, explain: bool = False
+        self,
+        question: Question,
+        *,
+        context: str | None = None,
+        group: str | None = None,
+        explain: bool = False,
     ) -> Result:
-        return _answered(await self._dispatcher.run(self._job(question, context, explain)))
+        return _answered(
+            await self._dispatcher.run(self._job(to_row(question, context, group=group), explain))
+        )
 
     async def aask_many(
         self,
         questions: Iterable[Question],
         *,
         context: str | Sequence[str | None] | None = None,
+        group: str | Sequence[str | None] | None = None,
         explain: bool = False,
     ) -> list[Result]:
-        return await asyncio.to_thread(self.ask_many, questions, context=context, explain=explain)
+        return await asyncio.to_thread(
+            self.ask_many, questions, context=context, group=group, explain=explain
+        )
 
     def score(
-        self, question: Question, answer: str, *, context: str | None = None, explain: bool = False
+        self,
+        question: Question,
+        answer: str,
+        *,
+        context: str | None = None,
+        group: str | None = None,
+        explain: bool = False,
     ) -> Result:
         """Judge an answer from anywhere, as it is."""
-        return self._run([to_row(question, context, answer)], explain)[0]
+        return self._run([to_row(question, context, answer, group=group)], explain)[0]
 
     def score_file(
         self,
@@ -117,6 +142,9 @@ class Guard:
         Replies are stored as they come, so calling again resumes.
         """
         rows, table = load_rows(data, columns=columns, limit=limit, purpose="score")
+        terms = self._gate.profile._terms if self._gate.profile else None
+        if terms and terms.by and named_column(table.columns, terms.by):
+            rows = with_groups(rows, table, terms.by)
         if output is not None:
             check_output(output, like=table)
             paths = isinstance(data, str | os.PathLike) and (data, output)
@@ -127,7 +155,7 @@ class Guard:
                 )
         results = self._run(rows, explain, "Scoring" if progress else "", resume=True)
         if output is not None:
-            write_scored(output, table, rows, results, explain)
+            write_scored(output, table, rows, results, explain, terms.grader if terms else None)
         return results
 
     def support(
@@ -172,6 +200,53 @@ class Guard:
         check_fit(self._gate.setup, list(rows.values()))
         return self._one(judging.triage(self._gate, rows))
 
+    def claims(
+        self,
+        question: Question,
+        answer: str,
+        *,
+        context: str | None = None,
+        calibration: CalibrationSource | None = None,
+    ) -> Claims:
+        """Judge each sentence of a long answer. `calibration` comes from `calibrate_claims`."""
+        return self._one(claims(self._gate, to_row(question, context, answer), calibration))
+
+    def choose(
+        self,
+        question: Question,
+        options: Sequence[str],
+        *,
+        context: str | None = None,
+        cutoff: float = 0.0,
+    ) -> dict[str, float]:
+        """The options whose raw probability is at least `cutoff`, the likeliest first."""
+        check_threshold(cutoff)
+        request = choosing.lettered(to_row(question, context), options)
+        self._gate.setup.model.check(request)
+        found = self._one(choosing.probabilities(self._gate.setup.model, request))
+        ranked = sorted(zip(options, found, strict=True), key=lambda pair: -pair[1])
+        return {option: probability for option, probability in ranked if probability >= cutoff}
+
+    def choice_cutoff(
+        self, examples: Iterable[tuple[Question, Sequence[str], str]], *, risk: float = 0.1
+    ) -> float:
+        """The cutoff at which `choose` leaves out the right option at most `risk` of the time.
+
+        Each example is a question, its options and the right one. The bound is an average over
+        examples and new questions, all drawn alike.
+        """
+        model, requests, rights = self._gate.setup.model, [], []
+        for number, (question, options, right) in enumerate(examples, 1):
+            with at(f"Example {number}"):
+                requests.append(choosing.lettered(to_row(question, None), options))
+                model.check(requests[-1])
+                if right not in options:
+                    raise InputError(f"{show(right)} is not one of its options. Give its text.")
+                rights.append(options.index(right))
+        rank = choosing.cutoff_rank(len(requests), risk)
+        found = self._all((choosing.probabilities(model, one) for one in requests), len(requests))
+        return sorted(each[right] for each, right in zip(found, rights, strict=True))[rank - 1]
+
     def p_ik(self, question: Question, *, context: str | None = None) -> float:
         """The probability that the model will answer rightly, from the question alone."""
         setup, probes = self._gate.setup, self._gate.rungs[0].probes
@@ -198,8 +273,7 @@ class Guard:
         more = [*likelihood.SIGNALS, *entropy.SIGNALS, *fitted, P_TRUE]
         return [*self._signals, *(one for one in more if not obstacle(one, self._gate.setup))]
 
-    def _job(self, question: Question, context: str | None, explain: bool) -> Job[Outcome]:
-        row = to_row(question, context)
+    def _job(self, row: Row, explain: bool) -> Job[Outcome]:
         check_fit(self._gate.setup, [row])
         return self._gate.run(row, self._extra(explain))
 
@@ -222,6 +296,13 @@ class Guard:
             closing(run_jobs(self._gate.setup.model, jobs, store)) as results,
         ):
             return in_order(results, total, label, bool(label))
+
+
+def _each(given: str | Sequence[str | None] | None, count: int, noun: str) -> list[str | None]:
+    each = [given] * count if isinstance(given, str | None) else list(given)
+    if len(each) != count:
+        raise InputError(f"Got {len(each)} {noun} for {count} questions. Give one each.")
+    return each
 
 
 def _answered(outcome: Outcome) -> Result:

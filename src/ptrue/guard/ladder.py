@@ -15,6 +15,7 @@ from ptrue.signals.measuring import Incomplete, Values, attempt_from, attempt_ro
 from ptrue.signals.probes import P_IK
 from ptrue.signals.signal import Attempt, Setup
 from ptrue.signals.tool_call import TOOL_CALL
+from ptrue.stats.familiarity import Seen
 from ptrue.stats.linear import Linear
 
 # Far from the seeds of the signals' samples, so that no candidate counts as agreeing with itself.
@@ -47,6 +48,11 @@ class Try:
     @property
     def reply(self) -> Reply | None:
         return self.attempt.reading if isinstance(self.attempt, Attempt) else self.attempt.reply
+
+    @property
+    def seen(self) -> Seen:
+        reply = self.reply
+        return self.row.question, reply.prompt_states if isinstance(reply, Reading) else None
 
     @property
     def calls_tools(self) -> bool:

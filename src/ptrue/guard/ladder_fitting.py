@@ -14,17 +14,15 @@ from ptrue.data.cells import at
 from ptrue.errors import InputError
 from ptrue.guard.availability import available
 from ptrue.guard.bench import Bench
-from ptrue.guard.fitting import Example, Fit, Target, fit
+from ptrue.guard.fitting import Example, Fit, Target, examples_of, fit
 from ptrue.guard.ladder import Rung, Try, next_attempt, routed_past
 from ptrue.guard.scorer import Scorer, Stage
-from ptrue.guard.sufficiency import LEAST_QUESTIONS, label
+from ptrue.guard.sufficiency import LEAST_QUESTIONS
 from ptrue.models.protocol import Missing
-from ptrue.signals.measuring import Incomplete
 from ptrue.signals.probes import P_IK
 from ptrue.signals.signal import Attempt, Signal
 from ptrue.stats.arrays import Floats, sigmoid
 from ptrue.stats.calibrators import Temperature
-from ptrue.stats.certify import Plan
 from ptrue.stats.ladders import Climbs
 
 _LEAST_ANSWERS = 10
@@ -40,38 +38,47 @@ def fit_ladder(
     signals: Sequence[Signal],
     target: Target,
     rng: np.random.Generator,
-) -> tuple[list[Rung], Plan]:
-    """`climbs` holds each fitting row's first try, and grows by the later ones."""
+) -> list[Rung]:
+    """`climbs` holds each fitting row's first try. It gains the later ones, and their scores."""
     fitted = [rungs[0]]
-    _score(climbs, first.confidence)
+    examples = examples_of(bench, [tries[0].attempt for tries in climbs], groups)
+    answered = [climbs[index] for index in examples]
+    _score(answered, first.confidence)
     if rungs[0].rule.min_p_ik:
-        _route(climbs, sigmoid(first.features[P_IK.name]))
+        _route(answered, sigmoid(first.features[P_IK.name]))
     for height, rung in enumerate(rungs[1:], 1):
-        threshold = _expected_threshold(as_climbs(climbs), target)
+        threshold = _expected_threshold(as_climbs(bench, climbs), target)
         below = [i for i, tries in enumerate(climbs) if len(tries) == height]
         reaching = [i for i in below if max(one.rank[0] for one in climbs[i]) < threshold]
-        step = replace(bench, setup=rung.setup)
         chosen = reaching if len(reaching) >= LEAST_QUESTIONS else below
+        step = replace(bench, setup=rung.setup)
         jobs = (next_attempt(rung, climbs[i][-1], height) for i in chosen)
         made = step.run(jobs, len(chosen), f"Step {height + 1}: {rung.rule.action}")
+        attempts = [attempt for _, attempt in made]
+        examples = examples_of(step, attempts, [groups[i] for i in chosen])
         with at(f"Step {height + 1}, {rung.rule.action}"):
-            examples = _examples([attempt for _, attempt in made], [groups[i] for i in chosen])
-            rung, confidence = _fit_rung(step, rung, examples, signals, target, rng)
+            _require_answers(step.labels(attempts))
+            rung, confidence = _fit_rung(step, rung, [*examples.values()], signals, target, rng)
         fitted.append(rung)
         for i, (row, attempt) in zip(chosen, made, strict=True):
             climbs[i].append(Try(rung, row, attempt, Missing("unscored")))
-        _score([climbs[i] for i in chosen], confidence)
-    return fitted, _plan(as_climbs(climbs), target)
+        _score([climbs[chosen[index]] for index in examples], confidence)
+    return fitted
 
 
-def as_climbs(climbs: Sequence[Sequence[Try]]) -> Climbs:
+def as_climbs(bench: Bench, climbs: Sequence[Sequence[Try]]) -> Climbs:
+    """An answer that could not be graded counts against the threshold, which keeps it safe."""
     shape = len(climbs), max(map(len, climbs))
     confidence, correct = np.full(shape, np.nan), np.zeros(shape, dtype=bool)
-    for i, tries in enumerate(climbs):
-        for height, one in enumerate(tries):
-            if isinstance(one.attempt, Attempt) and not isinstance(one.confidence, Missing):
-                confidence[i, height] = one.confidence
-                correct[i, height] = label(one.row, one.answer)
+    scored = {
+        (row, height): one
+        for row, tries in enumerate(climbs)
+        for height, one in enumerate(tries)
+        if isinstance(one.attempt, Attempt) and not isinstance(one.confidence, Missing)
+    }
+    labels = bench.labels([one.attempt for one in scored.values()])
+    for (place, one), label in zip(scored.items(), labels, strict=True):
+        confidence[place], correct[place] = one.confidence, label is True
     return Climbs(confidence, correct)
 
 
@@ -94,43 +101,29 @@ def _fit_rung(
     return replace(rung, scorer=own.scorer, probes=own.probes), own.confidence
 
 
-def _examples(attempts: Sequence[Attempt | Incomplete], groups: Sequence[int]) -> list[Example]:
-    examples = [
-        Example(attempt, label(attempt.row, attempt.answer), group)
-        for attempt, group in zip(attempts, groups, strict=True)
-        if isinstance(attempt, Attempt)
-    ]
-    failures = [attempt for attempt in attempts if isinstance(attempt, Incomplete)]
-    if failures and len(examples) < _LEAST_ANSWERS:
+def _require_answers(labels: Sequence[bool | Missing]) -> None:
+    failures = [label for label in labels if isinstance(label, Missing)]
+    if failures and len(labels) - len(failures) < _LEAST_ANSWERS:
         raise InputError(
-            f"only {len(examples)} of {len(attempts)} rows got an answer. "
+            f"only {len(labels) - len(failures)} of {len(labels)} rows got a graded answer. "
             f"In the first without one, {failures[0].reason}."
         )
-    return examples
 
 
 def _score(climbs: Sequence[list[Try]], confidence: Floats) -> None:
-    """Give the whole answers among the last tries their out-of-fold confidences."""
-    answered = [tries for tries in climbs if isinstance(tries[-1].attempt, Attempt)]
-    for tries, number in zip(answered, confidence.tolist(), strict=True):
+    """Give each row's last try its out-of-fold confidence."""
+    for tries, number in zip(climbs, confidence.tolist(), strict=True):
         if not math.isnan(number):
             tries[-1] = replace(tries[-1], confidence=number)
 
 
 def _route(climbs: Sequence[list[Try]], p_ik: Floats) -> None:
-    answered = [tries for tries in climbs if isinstance(tries[0].attempt, Attempt)]
-    for tries, number in zip(answered, p_ik.tolist(), strict=True):
+    for tries, number in zip(climbs, p_ik.tolist(), strict=True):
         if skipped := routed_past(tries[0].rung.rule, number):
             tries[0] = replace(tries[0], attempt=skipped, confidence=skipped)
 
 
-def _plan(climbs: Climbs, target: Target) -> Plan:
-    return climbs.plan(risk=target.risk, delta=target.delta, n_certify=target.certify_rows)
-
-
 def _expected_threshold(climbs: Climbs, target: Target) -> float:
-    if np.isnan(climbs.confidence).all():
-        return 1.0
-    plan = _plan(climbs, target)
+    plan = climbs.plan(risk=target.risk, delta=target.delta, n_certify=target.certify_rows)
     passed = climbs.certify(plan).threshold
-    return plan.thresholds[0] if passed is None else passed
+    return max(plan.thresholds, default=1.0) if passed is None else passed

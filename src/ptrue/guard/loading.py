@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ptrue.errors import InputError
-from ptrue.guard.assembly import assemble, changed_model, open_judge, stored_policy
+from ptrue.guard.assembly import assemble, changed_model, open_judge, open_panel, stored_policy
 from ptrue.guard.availability import raw_scorer
 from ptrue.guard.gate import Gate, check_threshold
 from ptrue.guard.guard import Guard
@@ -18,7 +18,7 @@ from ptrue.guard.standing import Doubt
 from ptrue.guard.tasks import with_options
 from ptrue.models.opening import DEFAULT_MODEL
 from ptrue.models.server import CONCURRENCY, TIMEOUT
-from ptrue.signals.catalogue import find_signals
+from ptrue.signals.catalogue import find_signals, require_added
 from ptrue.signals.probes import P_IK
 from ptrue.signals.signal import ProbeSignal, Setup, Signal
 from ptrue.signals.task import AS_SENT, SHORT_ANSWERS
@@ -64,6 +64,8 @@ def load(
     if profile is not None and not isinstance(profile, Profile):
         profile = read_profile(profile)
     terms = profile._terms if profile else None
+    for scorer in profile._scorers if profile else ():
+        require_added(scorer.signals)
     prompt = (system, prompt_file, max_tokens, extra_body, seed)
     task = with_options(terms.task if terms else SHORT_ANSWERS, *prompt)
 
@@ -76,7 +78,7 @@ def load(
     if terms and not is_same(backend, terms.model):
         raise changed_model(terms.model, backend)
     second = open_judge(roster, judge, judge_base_url, terms)
-    setup = Setup(task, backend, second or backend)
+    setup = Setup(task, backend, second or backend, open_panel(roster, judge_base_url, profile))
 
     probes = profile._probes[0] if profile else {}
     applied = profile if profile and _allows(allowed, profile) else None
@@ -120,9 +122,8 @@ def _check_raw(signals: Sequence[Signal] | None, probes: Mapping[str, object]) -
 
 def _check_judge(profile: Profile, setup: Setup) -> None:
     terms = profile._terms
-    scorers = (profile._scorer, *(rung.scorer for rung in terms.ladder))
     known = terms.judge or terms.model
-    if any(scorer.needs_judge for scorer in scorers) and not is_same(setup.judge, known):
+    if any(scorer.needs_judge for scorer in profile._scorers) and not is_same(setup.judge, known):
         raise changed_model(known, setup.judge)
 
 
@@ -145,6 +146,7 @@ def _departures(terms: Terms, rungs: Sequence[Rung], fitted: int) -> tuple[Doubt
     pairs = [(expected[i], rungs[i].setup.model.precision) for i in range(fitted)]
     if terms.judge_precision:
         pairs.append((terms.judge_precision, rungs[0].setup.judge.precision))
+    pairs += [(terms.panel_precision or "", member.precision) for member in rungs[0].setup.panel]
     reasons = [
         f"the profile was calibrated in {then}, not {now}" for then, now in pairs if then != now
     ]

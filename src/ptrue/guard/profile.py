@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import zipfile
 import zlib
@@ -20,11 +21,14 @@ from ptrue.guard.policy import Ending, Rule
 from ptrue.guard.scorer import Scorer
 from ptrue.models.protocol import Identity
 from ptrue.signals.catalogue import SIGNALS
+from ptrue.signals.custom import PREFIX
 from ptrue.signals.signal import ProbeSignal
 from ptrue.signals.task import Task
+from ptrue.stats.familiarity import Familiarity
 from ptrue.stats.linear import Linear
 
 VERSION = 2
+_FAMILIAR = "familiar/"
 _MOST_BYTES = 256 * 2**20
 
 AnswerSource = Literal["generated", "given", "mixed"]
@@ -59,9 +63,22 @@ class Terms:
     """The user's word that this model wrote the given answers, under this task."""
     judge: Identity | None = None
     judge_precision: str | None = None
+    panel: tuple[Identity, ...] = ()
+    panel_precision: str | None = None
     first_rule: Rule = field(default_factory=Rule)
     ladder: tuple[RungTerms, ...] = ()
     ending: Ending = "abstain"
+    grader: str = "match"
+    by: str | None = None
+    """The column that names each row's group."""
+    group_thresholds: dict[str, float | None] = field(default_factory=dict)
+
+    def threshold_for(self, group: str | None) -> float | None:
+        """A group for which none qualified has nothing accepted: no confidence is infinite."""
+        if group is None or group not in self.group_thresholds:
+            return self.threshold
+        own = self.group_thresholds[group]
+        return math.inf if own is None else own
 
 
 def system_digest(prompt: tuple[Message, ...]) -> str:
@@ -85,6 +102,7 @@ class Profile:
     _findings: Findings = field(repr=False)
     _probes: tuple[dict[str, Linear], ...] = field(repr=False)
     """For each rung."""
+    _familiarity: Familiarity | None = field(default=None, repr=False)
 
     @property
     def model(self) -> str:
@@ -99,6 +117,10 @@ class Profile:
     def signals(self) -> list[str]:
         return self._scorer.signals
 
+    @property
+    def _scorers(self) -> tuple[Scorer, ...]:
+        return (self._scorer, *(rung.scorer for rung in self._terms.ladder))
+
     def __repr__(self) -> str:
         return f"Profile(model={self.model!r}, signals={self.signals}, threshold={self.threshold})"
 
@@ -110,6 +132,8 @@ class Profile:
             for height, probes in enumerate(self._probes)
             for name, probe in probes.items()
         }
+        if self._familiarity:
+            arrays |= {_FAMILIAR + name: array for name, array in vars(self._familiarity).items()}
         members = {
             "profile.json": json.dumps(content, indent=1).encode(),
             "probes.safetensors": safetensors.numpy.save(arrays),
@@ -133,7 +157,7 @@ def read_profile(path: str | os.PathLike[str]) -> Profile:
             text, arrays = file.read("profile.json"), file.read("probes.safetensors")
         version = json.loads(text)["version"]
         if version <= VERSION:
-            return _checked(TypeAdapter(_Document).validate_json(text), arrays)
+            profile = _checked(TypeAdapter(_Document).validate_json(text), arrays)
     except (
         *(OSError, EOFError, zipfile.BadZipFile, zlib.error, safetensors.SafetensorError),
         *(LookupError, TypeError, ValueError, RuntimeError),
@@ -142,7 +166,9 @@ def read_profile(path: str | os.PathLike[str]) -> Profile:
             f"{path} is damaged, or is not a profile ({_cause(error)}). "
             "Restore it from a copy, or run `ptrue calibrate` again."
         ) from error
-    raise InputError(f"{path} has format {version}, from a newer ptrue. Upgrade ptrue to read it.")
+    if version > VERSION:
+        raise InputError(f"{path} has format {version}, from a newer ptrue. Upgrade to read it.")
+    return profile
 
 
 def _checked(document: _Document, arrays: bytes) -> Profile:
@@ -154,13 +180,18 @@ def _checked(document: _Document, arrays: bytes) -> Profile:
         own = {name: vectors[key] for name in SIGNALS if (key := _prefix(height) + name) in vectors}
         probes.append({name: Linear(v[:-1], float(v[-1])) for name, v in own.items()})
         _check_scorer(scorer, probes[-1])
-    if not all(0 <= share <= 1 for share in (terms.risk, terms.delta, terms.threshold or 0)):
+    shares = (terms.risk, terms.delta, terms.threshold, *terms.group_thresholds.values())
+    if not all(0 <= (share or 0) <= 1 for share in shares):
         raise ValueError("a threshold or risk lies outside 0 to 1")
-    return Profile(terms, document.scorer, document.findings, tuple(probes))
+    kept = {k.removeprefix(_FAMILIAR): v for k, v in vectors.items() if k.startswith(_FAMILIAR)}
+    familiarity = Familiarity.from_arrays(kept) if kept else None
+    return Profile(terms, document.scorer, document.findings, tuple(probes), familiarity)
 
 
 def _check_scorer(scorer: Scorer, probes: dict[str, Linear]) -> None:
     for name in scorer.signals:
+        if name.startswith(PREFIX):  # A report needs no function, so `load` checks for it.
+            continue
         if name not in SIGNALS:
             raise ValueError(f"it uses {name!r}, a signal that this version of ptrue lacks")
         if isinstance(SIGNALS[name], ProbeSignal) and name not in probes:

@@ -37,6 +37,8 @@ class Result:
     reason: str | None
     calibrated_on: str | None
     """The kind of questions that the profile knows. On others, the number may be off."""
+    unfamiliar: bool | None = None
+    """Whether the question is unlike those. None if the profile cannot tell."""
     trail: list[Step] = field(default_factory=list, compare=False)
     cost: Cost = field(default_factory=Cost, compare=False)
     thinking: str | None = None

@@ -12,7 +12,6 @@ from ptrue.errors import InputError, PtrueError
 from ptrue.files import replacing
 from ptrue.guard.ladder import Try
 from ptrue.guard.profile import Profile, read_profile
-from ptrue.guard.sufficiency import label
 from ptrue.models.protocol import Missing
 from ptrue.signals.measuring import Incomplete, known
 from ptrue.signals.signal import Attempt
@@ -20,7 +19,7 @@ from ptrue.signals.signal import Attempt
 VERSION = 1
 _COLUMNS = (
     *("id", "conversation_id", "question", "messages", "context", "reference", "answer"),
-    *("correct", "split", "confidence", "signals", "reason"),
+    *("correct", "split", "confidence", "signals", "reason", "group"),
 )
 
 
@@ -36,16 +35,16 @@ def check(folder: Path) -> None:
 def records(
     rows: Sequence[Row],
     attempts: Sequence[Attempt | Incomplete],
+    labels: Sequence[bool | Missing],
     split: Split,
     finals: Mapping[int, Try],
 ) -> Iterator[dict[str, Any]]:
     """Only certifying rows get a confidence: on the rows it was fitted to, it would flatter."""
     parts = dict.fromkeys(split.fit, "fit") | dict.fromkeys(split.certify, "certify")
-    for index, (row, attempt) in enumerate(zip(rows, attempts, strict=True)):
-        confidence, values = None, {}
-        if final := finals.get(index):  # Under a policy, it may be a later step's answer.
-            attempt, confidence, values = final.attempt, final.confidence, final.values
-        failure = attempt if isinstance(attempt, Incomplete) else confidence
+    for index, (row, attempt, label) in enumerate(zip(rows, attempts, labels, strict=True)):
+        final = finals.get(index)
+        confidence, values = (final.confidence, final.values) if final else (None, {})
+        failure = label if isinstance(label, Missing) else confidence
         yield {
             "id": row.id,
             "conversation_id": row.conversation_id,
@@ -54,11 +53,12 @@ def records(
             "context": row.context,
             "reference": list(row.references),
             "answer": attempt.text if isinstance(attempt, Incomplete) else attempt.answer,
-            "correct": label(row, attempt.answer) if isinstance(attempt, Attempt) else None,
+            "correct": label if isinstance(label, bool) else None,
             "split": parts.get(index, "unused"),
             "confidence": confidence if isinstance(confidence, float) else None,
             "signals": known(values),
             "reason": failure.reason if isinstance(failure, Missing) else None,
+            "group": row.group,
         }
 
 

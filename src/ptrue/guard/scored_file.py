@@ -8,11 +8,13 @@ from ptrue.data.columns import role_of
 from ptrue.data.records import Row
 from ptrue.data.tables import Table
 from ptrue.data.writing import write_table
-from ptrue.errors import InputError
-from ptrue.grading.match import grade
+from ptrue.errors import PtrueError
+from ptrue.grading.catalogue import grade
 from ptrue.guard.result import Result
 
 _ADDED = ("confidence", "decision", "calibrated", "certified", "reason")
+# A profile names its grader, and must not be able to start a program, a download or a bill.
+_PLAIN_GRADERS = (None, "match", "exact", "f1", "number", "choice")
 
 
 def write_scored(
@@ -21,16 +23,18 @@ def write_scored(
     rows: Sequence[Row],
     results: Sequence[Result],
     explain: bool,
+    grader: str | None,
 ) -> None:
     """Rows with references and no labels are graded too, so that the file can be reported on."""
-    added = [*_ADDED, *(["signals"] if explain else [])]
+    flagged = any(result.unfamiliar is not None for result in results)
+    added = [*_ADDED, *(["unfamiliar"] if flagged else []), *(["signals"] if explain else [])]
     labelled = any(role_of(name) == "correct" for name in table.columns)
-    grades = any(row.references for row in rows) and not labelled
+    grades = any(row.references for row in rows) and not labelled and grader in _PLAIN_GRADERS
     names = {name: _kept_as(name, added, table.columns) for name in table.columns}
     records = (
         {names[name]: value for name, value in record.items()}
         | {name: getattr(result, name) for name in added}
-        | ({"correct": _graded(row)} if grades else {})
+        | ({"correct": _graded(row, grader)} if grades else {})
         for record, row, result in zip(table.records, rows, results, strict=True)
     )
     columns = [*names.values(), *added, *(["correct"] if grades else [])]
@@ -44,10 +48,10 @@ def _kept_as(name: str, added: Sequence[str], columns: Sequence[str]) -> str:
     return next(new for n in count(1) if (new := f"{name}_{n}") not in columns)
 
 
-def _graded(row: Row) -> bool | None:
+def _graded(row: Row, grader: str | None) -> bool | None:
     if row.correct is not None:
         return row.correct
     try:
-        return grade(row.answer or "", row.references, question=row.question)
-    except InputError:
-        return None  # No usable reference: the row stays unlabelled.
+        return grade(row.answer or "", row.references, question=row.question, grader=grader)
+    except PtrueError:
+        return None  # No usable reference, or no verdict: the row stays unlabelled.

@@ -47,8 +47,8 @@ class Scorer:
 
     @property
     def needs_judge(self) -> bool:
-        paid = (name for name in self.signals if isinstance(SIGNALS[name], PaidSignal))
-        return any(name != "agreement" for name in paid)
+        signals = map(SIGNALS.__getitem__, self.signals)
+        return any(isinstance(signal, PaidSignal) and signal.judged for signal in signals)
 
     def score(
         self, attempt: Attempt, probes: Mapping[str, Linear]

@@ -1,9 +1,11 @@
 """How an answer departs from those that a profile certified."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ptrue.data.cells import show
 from ptrue.guard.ladder import Try
 from ptrue.guard.profile import Terms, system_digest
 from ptrue.models.protocol import Missing
@@ -50,6 +52,16 @@ def doubts_about(terms: Terms, tries: Sequence[Try], attempt: Attempt) -> list[D
     for failed in (one for one in tries if isinstance(one.reply, Missing)):
         doubts.append(Doubt(f"the {failed.rung.rule.label} step failed"))
     return list(dict.fromkeys(doubts))
+
+
+def doubts_about_threshold(terms: Terms, group: str | None) -> list[Doubt]:
+    reasons = []
+    if group is not None and group not in terms.group_thresholds:
+        reasons.append(f"the profile has no threshold of its own for the group {show(group)}")
+    if terms.threshold_for(group) in (None, math.inf):
+        whose = " for this group" if group in terms.group_thresholds else ""
+        reasons.append(f"no threshold qualified{whose} for a risk of {terms.risk:g}")
+    return list(map(Doubt, reasons))
 
 
 def _changed_fields(terms: Terms, fields: dict[str, object]) -> list[str]:

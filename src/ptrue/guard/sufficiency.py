@@ -1,4 +1,4 @@
-"""Labels for a calibration's rows, and whether there are enough of each kind."""
+"""Whether a calibration has enough rows, and enough right and wrong answers."""
 
 import logging
 import math
@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from ptrue.data.cells import at
 from ptrue.data.records import Row
 from ptrue.errors import InputError
-from ptrue.grading.match import grade
+from ptrue.grading.grader import Grader
+from ptrue.grading.match import MATCH
 from ptrue.guard.fitting import Example
 from ptrue.guard.profile import AnswerSource
 from ptrue.models.protocol import Missing
@@ -17,13 +18,6 @@ LEAST_QUESTIONS = 40
 _LEAST_OF_EACH = 3  # Right and wrong answers among the fitting rows.
 
 _log = logging.getLogger("ptrue")
-
-
-def label(row: Row, answer: str) -> bool:
-    if row.correct is not None:
-        return row.correct
-    with at(row.where):
-        return grade(answer, row.references, question=row.question)
 
 
 def answer_source(rows: Sequence[Row]) -> AnswerSource:
@@ -41,9 +35,6 @@ def check_rows(
             f"and calibrating needs {LEAST_QUESTIONS}. Add more: a few hundred give a calibrated "
             "number, and about a thousand a guarantee."
         )
-    labels = [label(row, row.answer or "") for row in rows]  # Also finds unusable references.
-    if answer_source(rows) == "given":
-        _require_both(labels, 1, "answers")
     needed = rows_needed(risk, delta)
     if certifying < 4 * needed:
         outlook = (
@@ -58,12 +49,24 @@ def check_rows(
         )
 
 
+def check_references(rows: Sequence[Row], grader: Grader) -> None:
+    unlabelled = [row for row in rows if row.correct is None]
+    for row in unlabelled:
+        with at(row.where):
+            grader.check(row)
+    # Given answers that all fare alike can be found now, unless grading them costs something.
+    if answer_source(rows) == "given" and (grader is MATCH or not unlabelled):
+        labels = [bool(row.correct) for row in rows if row.correct is not None]
+        labels += [MATCH.decide(row, row.answer or "") is True for row in unlabelled]
+        _require_both(labels, 1, "answers")
+
+
 def check_labels(
     fitting: Sequence[Example], held_out: Sequence[Example], failures: Sequence[Missing]
 ) -> None:
     if len(fitting) + len(held_out) < LEAST_QUESTIONS and failures:
         raise InputError(
-            f"Too few rows are left: {len(failures)} have no whole answer. "
+            f"Too few rows are left: {len(failures)} have no whole answer or no label. "
             f"In the first, {failures[0].reason}."
         )
     _require_both([example.correct for example in (*fitting, *held_out)], 1, "answers")

@@ -34,6 +34,7 @@ def _either(kinds: str) -> WrapValidator:
 Texts = Annotated[str | list[str], _either("text or a list of texts")]
 Content = Annotated[str | list[dict[str, Any]], _either("text or a list of parts")]
 Context = Annotated[Texts | None, Field(description="Text to answer from, or a list of passages.")]
+Group = Annotated[str | None, Field(description="For a profile with a threshold for each group.")]
 
 
 class _Open(BaseModel):
@@ -71,6 +72,7 @@ class GateOptions(_Closed):
     """The gateway's own part of a request."""
 
     context: Context = None
+    group: Group = None
     fields: bool = Field(
         default=False, description="Give a confidence for each field of a JSON answer."
     )
@@ -112,6 +114,7 @@ class ScoreRequest(_Closed):
     messages: Annotated[list[Turn], Field(min_length=1, fail_fast=True)] | None = None
     answer: str
     context: Context = None
+    group: Group = None
     support: bool = Field(False, description="Ask whether the context backs the answer.")
     model: str | None = Field(None, description="Any name. The gateway's model judges.")
 

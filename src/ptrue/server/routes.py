@@ -58,6 +58,7 @@ def add_routes(router: APIRouter, gateway: Gateway) -> None:
             content["messages"],
             passed_on(content),
             context=joined(options.context),
+            group=options.group,
             per_field=options.fields,
         )
         exchange = await gateway.exchange(id := new_id("chatcmpl"), work, request)
@@ -79,6 +80,7 @@ def add_routes(router: APIRouter, gateway: Gateway) -> None:
             content["messages"] if asked.question is None else asked.question,
             asked.answer,
             context=joined(asked.context),
+            group=asked.group,
             support=asked.support,
         )
         exchange = await gateway.exchange(id := new_id("score"), work, request)

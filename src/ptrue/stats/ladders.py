@@ -27,9 +27,14 @@ class Climbs:
         accepted = np.flatnonzero(passing.any(axis=1))
         return np.asarray(self.correct[accepted, passing[accepted].argmax(axis=1)])
 
+    def among(self, rows: NDArray[np.bool_]) -> "Climbs":
+        return Climbs(self.confidence[rows], self.correct[rows])
+
     def plan(self, *, risk: float, delta: float, n_certify: int) -> Plan:
         best = np.fmax.reduce(self.confidence, axis=1)
         scored = best[~np.isnan(best)]
+        if not scored.size:
+            return Plan((), risk, delta)
         curve = risk_coverage(scored, np.ones(len(scored)))
         points = percentiles(curve.coverage)
         thresholds = curve.thresholds[points]
