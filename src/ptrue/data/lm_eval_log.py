@@ -14,7 +14,10 @@ from ptrue.errors import InputError
 
 _PROGRAM = "lm-evaluation-harness"
 _LABELS = ("acc", "acc_norm", "acc_bytes", "exact_match", "em")
-_LENGTHS: dict[str, Callable[[str], int]] = {"acc_norm": len, "acc_bytes": lambda choice: len(choice.encode())}
+_LENGTHS: dict[str, Callable[[str], int]] = {
+    "acc_norm": len,
+    "acc_bytes": lambda choice: len(choice.encode()),
+}
 
 
 def read(path: Path, chosen: Mapping[str, str]) -> Stream | None:

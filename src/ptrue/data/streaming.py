@@ -22,7 +22,7 @@ from ptrue.data.tables import suffix_of
 Batch = tuple[Sequence[int], Mapping[str, Sequence[Any]]]
 """The numbers of some rows, and each wanted column's cells in them."""
 _Batches = Generator[Batch, None, None]
-_BATCH = 1000
+_BATCH = 250
 _PARQUET_BATCH = 50_000
 
 
@@ -124,11 +124,9 @@ def _json(path: Path) -> Iterator[Stream]:
         raise Irregular from error
 
     def records(known: Set[str] | None = None) -> Iterator[tuple[int, dict[str, Any]]]:
-        decode = json.JSONDecoder().decode
         try:
             with path.open(encoding="utf-8-sig", newline="\n") as file:
-                lines = ((n, decode(line)) for n, line in enumerate(file, 1) if not line.isspace())
-                for number, record in lines if array is None else enumerate(array, 1):
+                for number, record in _lines(file) if array is None else enumerate(array, 1):
                     if not isinstance(record, dict) or (known and not known >= record.keys()):
                         raise Irregular
                     if not all(map(is_blank, record.values())):
@@ -147,6 +145,14 @@ def _json(path: Path) -> Iterator[Stream]:
         yield Stream(
             path.name, list(names), batches, lambda n: f"{path.name}, {unit} {n}", (), bool(head)
         )
+
+
+def _lines(file: Iterable[str]) -> Iterator[tuple[int, Any]]:
+    """Lines are parsed many at a time, so that they share their keys."""
+    numbered = ((number, line) for number, line in enumerate(file, 1) if not line.isspace())
+    while chunk := list(islice(numbered, _BATCH)):
+        numbers, lines = zip(*chunk, strict=True)
+        yield from zip(numbers, json.loads(f"[{','.join(lines)}]"), strict=True)
 
 
 def _parquet(path: Path) -> Stream:
