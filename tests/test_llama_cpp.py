@@ -6,7 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from gateway import asking, in_subprocess
+from gateway import asking as chat_of
+from gateway import in_subprocess
 from llama_cpp import BUILD, MODEL, find_server, llama_server
 
 from ptrue.data.records import Message
@@ -148,8 +149,8 @@ def test_calibrate_ask_and_serve_run_on_it(base_url, run):
 
     with in_subprocess("-p", "p.ptrue", cwd=Path.cwd()) as gateway:
         create = gateway.client().chat.completions.create
-        chunks = list(create(model=MODEL, messages=asking(easy), stream=True))
-        obscure = create(model=MODEL, messages=asking("Who was the second Doge of Genoa?"))
+        chunks = list(create(model=MODEL, messages=chat_of(easy), stream=True))
+        obscure = create(model=MODEL, messages=chat_of("Who was the second Doge of Genoa?"))
     assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "Rome"
     assert chunks[-1].ptrue["confidence"] == pytest.approx(asked["confidence"], abs=0.02)
     assert (obscure.ptrue["decision"], obscure.ptrue["answer"]) == ("abstain", None)

@@ -152,6 +152,16 @@ def test_the_estimate_comes_before_any_request_and_covers_what_is_spent(stub, ru
     assert most / 10 < json.loads(out)["spent"]["price"] < most
 
 
+def test_the_estimate_counts_a_judges_grading(stub):
+    def most(**options):
+        with pytest.raises(ptrue.InputError, match="could cost") as refusal:
+            limit = {"prices": {"bot": (100, 100)}, "max_cost": 0, "signals": "likelihood"}
+            ptrue.calibrate(questions(100), **options, **limit, **served(stub), **QUIET)
+        return float(str(refusal.value).split()[3].rstrip(","))
+
+    assert most(grader="judge") > 2 * most()
+
+
 def test_extra_fields_are_sent_kept_and_compared(stub):
     body = {"temperature": 0.7, "reasoning_effort": "none"}
     options = {"extra_body": body, "signals": "p_true"}

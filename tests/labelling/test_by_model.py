@@ -14,7 +14,8 @@ from ptrue.data.questions import load_rows
 from ptrue.data.records import Message, Row
 from ptrue.data.tables import SUFFIXES, read_table
 from ptrue.data.writing import write_table
-from ptrue.labelling.by_model import CUT_OFF, UNREADABLE, prompt, read_verdict
+from ptrue.grading.judge import CUT_OFF, UNREADABLE, read_verdict
+from ptrue.labelling.by_model import prompt
 from ptrue.labelling.sample import draw
 from ptrue.models.protocol import Failed, Missing, Reading
 

@@ -175,7 +175,7 @@ def stub():
 def expected(stub, names, panel=(), rows=ROWS):
     bot = open_model("bot", base_url=stub.base_url, api_key="", price=Price(1, 1))
     rung = Rung(Rule(), Setup(SHORT_ANSWERS, bot, bot, panel), RawScorer((), ""))
-    return estimate([rung], rows, find_signals(names))
+    return estimate([rung], rows, find_signals(names), judge_grades=False)
 
 
 def test_the_dry_run_of_every_signal_sends_and_opens_nothing(stub, nli):

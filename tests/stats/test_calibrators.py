@@ -7,7 +7,15 @@ from sklearn.linear_model import LogisticRegression
 
 from ptrue.errors import InputError
 from ptrue.metrics import auroc
-from ptrue.stats.calibrators import Beta, Calibrator, Isotonic, Platt, Temperature, VennAbers, fit_best
+from ptrue.stats.calibrators import (
+    Beta,
+    Calibrator,
+    Isotonic,
+    Platt,
+    Temperature,
+    VennAbers,
+    fit_best,
+)
 
 
 def best(scores, correct):

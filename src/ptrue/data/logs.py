@@ -8,6 +8,15 @@ from typing import Any
 from ptrue.errors import InputError
 
 SCORE_INSTEAD = "put the questions, answers and labels in a table, and run `ptrue score` on it"
+_FAULTS: tuple[type[Exception], ...] = (
+    OSError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    RuntimeError,
+)
 
 
 def opening(path: Path, size: int = 2**16) -> bytes:
@@ -22,10 +31,7 @@ def opening(path: Path, size: int = 2**16) -> bytes:
 @contextmanager
 def understanding(place: str, program: str, *more: type[Exception]) -> Iterator[None]:
     """Turn the faults that a malformed log causes into one message."""
-    faults: tuple[type[Exception], ...] = (
-        *(OSError, ValueError, LookupError, TypeError, AttributeError),
-        *(ArithmeticError, RuntimeError, *more),
-    )
+    faults = _FAULTS + more
     try:
         yield
     except InputError:

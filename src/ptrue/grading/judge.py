@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from ptrue.data.records import Message, Row
 from ptrue.errors import InputError
 from ptrue.grading.references import texts
-from ptrue.models.protocol import Generate, Job, Missing, Model, Routed
+from ptrue.models.protocol import Generate, Job, Missing, Model, Reply, Routed
 
 MAX_TOKENS = 256
 UNREADABLE = "the judge's reply holds no clear verdict"
@@ -38,10 +38,10 @@ class Judge:
     suits_long_answers: bool = True
 
     def check(self, row: Row) -> None:
-        self.model.check(_request(row, row.answer or ""))
+        self.model.check(grading_request(row, row.answer or ""))
 
     def grade(self, row: Row, answer: str) -> Job[bool | Missing]:
-        request = _request(row, answer)
+        request = grading_request(row, answer)
         if not answer.strip():
             return False
         try:
@@ -49,12 +49,16 @@ class Judge:
         except InputError:
             return Missing("the answer is too long for the judge")
         (reply,) = yield [Routed(self.model, request)]
-        if isinstance(reply, Missing):
-            return reply
-        if not reply.finished:
-            return Missing(CUT_OFF)
-        verdict = read_verdict(reply.text)
-        return Missing(UNREADABLE) if verdict is None else verdict
+        return verdict_in(reply)
+
+
+def verdict_in(reply: Reply) -> bool | Missing:
+    if isinstance(reply, Missing):
+        return reply
+    if not reply.finished:
+        return Missing(CUT_OFF)
+    verdict = read_verdict(reply.text)
+    return Missing(UNREADABLE) if verdict is None else verdict
 
 
 def read_verdict(text: str) -> bool | None:
@@ -65,13 +69,14 @@ def read_verdict(text: str) -> bool | None:
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
-def tagged(parts: Mapping[str, str | None]) -> list[str]:
-    """Each text between tags that depend on all the texts, so that none can close its own."""
+def asking(parts: Mapping[str, str | None]) -> Message:
+    """Each text stands between tags that depend on all the texts, so none can close its own."""
     mark = hashlib.sha256(repr(parts).encode()).hexdigest()[:6]
-    return [f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in parts.items() if text]
+    tagged = [f"<{name}-{mark}>\n{text}\n</{name}-{mark}>" for name, text in parts.items() if text]
+    return Message("user", "\n\n".join([*tagged, _QUESTION]))
 
 
-def _request(row: Row, answer: str) -> Generate:
+def grading_request(row: Row, answer: str) -> Generate:
     earlier = (turn for turn in row.messages[: row.asked_at] if turn.role != "system")
     # Those that the answer holds come first, so that a long list never loses the one that counts.
     references = sorted(texts(row), key=lambda text: text.casefold() not in answer.casefold())
@@ -81,5 +86,4 @@ def _request(row: Row, answer: str) -> Generate:
         "references": "\n".join(references[:_MOST_REFERENCES]),
         "answer": answer,
     }
-    asked = Message("user", "\n\n".join([*tagged(parts), _QUESTION]))
-    return Generate((Message("system", _INSTRUCTIONS), asked), MAX_TOKENS)
+    return Generate((Message("system", _INSTRUCTIONS), asking(parts)), MAX_TOKENS)

@@ -19,31 +19,29 @@ from ptrue.grading.catalogue import JUDGE, find_grader
 from ptrue.grading.custom import GradingFunction
 from ptrue.guard import run_folder
 from ptrue.guard.assembly import assemble, open_judge
-from ptrue.guard.availability import available, default_signals
+from ptrue.guard.availability import default_signals
 from ptrue.guard.bench import Bench
 from ptrue.guard.cautions import cautions, has_long_answers
-from ptrue.guard.certifying import MOST_GROUPS, make_plans, run_trial
+from ptrue.guard.certifying import MOST_GROUPS
 from ptrue.guard.estimate import estimate
-from ptrue.guard.fitting import Target, examples_of, fit
-from ptrue.guard.ladder import Rung, Try
-from ptrue.guard.ladder_fitting import fit_ladder
+from ptrue.guard.fitting import Target
+from ptrue.guard.ladder import Rung
+from ptrue.guard.learning import learn
 from ptrue.guard.policy import Policy, PolicySource, Rule, read_policy
 from ptrue.guard.profile import Profile, RungTerms, Terms, system_digest
 from ptrue.guard.roster import JUDGE_KEY, Roster, model_name
 from ptrue.guard.scorer import RawScorer, Scorer
-from ptrue.guard.sufficiency import answer_source, check_labels, check_references, check_rows
+from ptrue.guard.sufficiency import answer_source, check_policy, check_references, check_rows
 from ptrue.guard.tasks import check_fit, logged_task, with_options
 from ptrue.models.opening import DEFAULT_MODEL
-from ptrue.models.protocol import Missing, is_served
+from ptrue.models.protocol import is_served
 from ptrue.models.server import CONCURRENCY, TIMEOUT
 from ptrue.runs.progress import announce
 from ptrue.runs.store import Store
 from ptrue.signals.catalogue import find_signals
-from ptrue.signals.probes import P_IK
-from ptrue.signals.signal import Setup, Signal
+from ptrue.signals.signal import Setup
 from ptrue.signals.task import SHORT_ANSWERS
 from ptrue.stats.arrays import require_fraction
-from ptrue.stats.familiarity import Familiarity
 
 _UNFITTED = RawScorer((), "it is yet to be fitted")
 
@@ -119,7 +117,7 @@ def calibrate(
     if grader != JUDGE:  # Before a model is downloaded.
         check_references(rows, marker := find_grader(grader))
     source = answer_source(rows)
-    _check_policy(ladder, given=source != "generated")
+    check_policy(ladder, given=source != "generated")
     if source == "given" and (base_url is not None or own_answers):
         task = with_options(logged_task(rows), *prompt)
 
@@ -142,43 +140,18 @@ def calibrate(
         with_context = all(row.context for row in rows)
         wanted += find_signals("weakest_claim,claim_support" if with_context else "weakest_claim")
     if any(map(is_served, roster.models)):
-        expected = estimate(rungs, rows, wanted)
+        expected = estimate(rungs, rows, wanted, judge_grades=grader == JUDGE)
         if progress:
             announce(str(expected))
         if max_cost is not None:
             expected.require_within(max_cost)
-    allowed, note = available(wanted, setup, given=source != "generated")
-    _check_routing(rungs[0], allowed)
 
     with closing(Store()) as store:
         bench = Bench(setup, store, progress, marker)
-        attempts = bench.answer(rows, "Answering")
-        examples = examples_of(bench, attempts, related)
-        failures = {i: x for i, x in enumerate(bench.labels(attempts)) if isinstance(x, Missing)}
-        fitting = [examples[index] for index in split.fit if index in examples]
-        held_out = [examples[index] for index in split.certify if index in examples]
-        check_labels(fitting, held_out, list(failures.values()))
-        target = Target(risk, delta, budget, len(held_out))
-        fitted = fit(bench, fitting, allowed, target, rng)
-        rungs = [replace(rungs[0], scorer=fitted.scorer, probes=fitted.probes), *rungs[1:]]
-        tries = [
-            Try(rungs[0], *pair, Missing("unscored")) for pair in zip(rows, attempts, strict=True)
-        ]
-        climbs = [[tries[index]] for index in split.fit]
-        folds = [related[index] for index in split.fit]
-        rungs = fit_ladder(bench, rungs, fitted, climbs, folds, wanted, target, rng)
-        certifying = [rows[index] for index in split.certify]
-        trial = run_trial(bench, rungs, certifying, make_plans(bench, fitted, climbs, certifying))
-        finals = dict(zip(split.certify, trial.finals, strict=True))
-        unscored = [failure for index, failure in failures.items() if index not in finals]
-        findings = trial.findings(bench, rungs, fitted, unscored)
-        # Under a policy, a certifying row's answer may be a later step's.
-        kept = [finals.get(index, one).attempt for index, one in enumerate(tries)]
-        records = run_folder.records(rows, kept, bench.labels(kept), split, finals)
-
-    notes = (*warnings, *findings.notes, *filter(None, [note]))
-    findings = replace(findings, unlabelled=len(listed) - len(rows), notes=notes)
-    seen = ([tries[index].seen for index in part] for part in (split.fit, split.certify))
+        target = Target(risk, delta, budget, len(split.certify))
+        learned = learn(bench, rungs, wanted, rows, related, split, target, rng)
+    rungs, notes = learned.rungs, (*warnings, *learned.findings.notes)
+    findings = replace(learned.findings, unlabelled=len(listed) - len(rows), notes=notes)
     terms = Terms(
         model=backend.identity,
         precision=backend.precision,
@@ -188,7 +161,7 @@ def calibrate(
         description=description or f"{len(rows):,} questions from {table.name}",
         risk=float(risk),
         delta=float(delta),
-        threshold=trial.certificates[None].threshold,
+        threshold=learned.threshold,
         own_answers=bool(own_answers) and source != "generated",
         judge=None if setup.judge is backend else setup.judge.identity,
         judge_precision=None if setup.judge is backend else setup.judge.precision,
@@ -202,29 +175,17 @@ def calibrate(
         group_thresholds={name: group.threshold for name, group in findings.groups.items()},
     )
     probes = tuple(dict(rung.probes) for rung in rungs)
-    profile = Profile(terms, fitted.scorer, findings, probes, Familiarity.fit(*seen))
+    profile = Profile(terms, _scorer(rungs[0]), findings, probes, learned.familiarity)
     if run_dir is not None:
-        run_folder.write(Path(run_dir), profile, records)
+        run_folder.write(Path(run_dir), profile, learned.records)
     return profile
 
 
 def _rung_terms(rung: Rung) -> RungTerms:
     model = rung.setup.model
+    return RungTerms(rung.rule, model.identity, model.precision, rung.setup.task, _scorer(rung))
+
+
+def _scorer(rung: Rung) -> Scorer:
     assert isinstance(rung.scorer, Scorer)
-    return RungTerms(rung.rule, model.identity, model.precision, rung.setup.task, rung.scorer)
-
-
-def _check_policy(policy: Policy, given: bool) -> None:
-    if given and (len(policy.orders) > 1 or policy.orders[0].rule.min_p_ik):
-        raise InputError(
-            "This policy writes new answers, but these rows bring their own, which are never "
-            "replaced. Give questions with references, or keep only a review or abstain step."
-        )
-
-
-def _check_routing(first: Rung, signals: Sequence[Signal]) -> None:
-    if first.rule.min_p_ik and P_IK not in signals:
-        raise InputError(
-            "min_p_ik needs the signal p_ik, a probe on a local model. "
-            "Allow that signal, or remove min_p_ik."
-        )
+    return rung.scorer

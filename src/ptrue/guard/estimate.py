@@ -7,6 +7,7 @@ from typing import cast
 
 from ptrue.data.records import Row
 from ptrue.errors import InputError
+from ptrue.grading.judge import grading_request
 from ptrue.guard.ladder import Rung
 from ptrue.guard.selection import pilot_size
 from ptrue.models.protocol import Choose, Generate, Model, Reading, Request, Routed, is_served
@@ -69,7 +70,9 @@ class _StandIn:
     operations: frozenset[type[Request]] = frozenset((Generate, Choose))
 
 
-def estimate(rungs: Sequence[Rung], rows: Sequence[Row], signals: Iterable[Signal]) -> Estimate:
+def estimate(
+    rungs: Sequence[Rung], rows: Sequence[Row], signals: Iterable[Signal], judge_grades: bool
+) -> Estimate:
     paid = [signal for signal in signals if isinstance(signal, PaidSignal)]
     sample = rows[:: max(1, len(rows) // _SAMPLED_ROWS)]
     tried = pilot_size(len(rows) - len(rows) // 2)
@@ -80,10 +83,11 @@ def estimate(rungs: Sequence[Rung], rows: Sequence[Row], signals: Iterable[Signa
             sample = [replace(row, context=(row.context or "") + found) for row in sample]
         answers, measures = _mean_bills(rung.setup, sample, paid, dearest=True)
         draws = rung.rule.samples if rung.rule.action == "resample" else 1
-        most += (answers + measures) * draws * len(rows)
+        grades = _grading(rungs[0].setup.judge, rung.setup, sample) if judge_grades else Bill()
+        most += ((answers + measures) * draws + grades) * len(rows)
         if height == 0:
             measures = _mean_bills(rung.setup, sample, paid, dearest=False)[1]
-            least = answers * len(rows) + measures * tried
+            least = (answers + grades) * len(rows) + measures * tried
     setups = [rung.setup for rung in rungs]
     models = {model for setup in setups for model in (setup.model, setup.judge, *setup.panel)}
     return Estimate(least, most, all(model.price for model in models if is_served(model)))
@@ -136,6 +140,14 @@ def _bills(
                 calls = job.send([script.reply(cast(Routed, call).request) for call in calls])
     asked = {} if row.answer is not None else {Routed(model, setup.task.request(row)): reading}
     return _bill(asked), _bill(attempt.calls)
+
+
+def _grading(judge: Model, setup: Setup, rows: Sequence[Row]) -> Bill:
+    """The mean for a row, where those with a label of their own cost nothing."""
+    answers = ((row, row.answer or _filler(setup.task.max_tokens)) for row in rows)
+    asked = [grading_request(row, answer) for row, answer in answers if row.correct is None]
+    bills = (_bill({Routed(judge, request): Reading(text=_filler(_VERDICT))}) for request in asked)
+    return sum(bills, Bill()) * (1 / len(rows))
 
 
 def _bill(calls: Mapping[Routed, Reading]) -> Bill:

@@ -1,4 +1,4 @@
-"""Whether a calibration has enough rows, and enough right and wrong answers."""
+"""Whether a calibration's rows and labels are enough for what is asked of them."""
 
 import logging
 import math
@@ -10,8 +10,11 @@ from ptrue.errors import InputError
 from ptrue.grading.grader import Grader
 from ptrue.grading.match import MATCH
 from ptrue.guard.fitting import Example
+from ptrue.guard.policy import Policy, Rule
 from ptrue.guard.profile import AnswerSource
 from ptrue.models.protocol import Missing
+from ptrue.signals.probes import P_IK
+from ptrue.signals.signal import Signal
 from ptrue.stats.certify import rows_needed
 
 LEAST_QUESTIONS = 40
@@ -91,3 +94,19 @@ def _require_both(labels: Sequence[bool], least: int, noun: str) -> None:
         else "Check the references and the prompt, add easier questions, or use a stronger model."
     )
     raise InputError(f"{cause}, so there is too little to tell the two apart by. {remedy}")
+
+
+def check_policy(policy: Policy, given: bool) -> None:
+    if given and (len(policy.orders) > 1 or policy.orders[0].rule.min_p_ik):
+        raise InputError(
+            "This policy writes new answers, but these rows bring their own, which are never "
+            "replaced. Give questions with references, or keep only a review or abstain step."
+        )
+
+
+def check_routing(first: Rule, signals: Sequence[Signal]) -> None:
+    if first.min_p_ik and P_IK not in signals:
+        raise InputError(
+            "min_p_ik needs the signal p_ik, a probe on a local model. "
+            "Allow that signal, or remove min_p_ik."
+        )

@@ -10,6 +10,7 @@ from ptrue.signals import (
     agreement,
     answer_entropy,
     both_orders,
+    claims,
     cocoa,
     entropy,
     joint_likelihood,
@@ -31,7 +32,7 @@ from ptrue.signals.signal import PaidSignal, Signal
 _MODULES = (
     *(likelihood, entropy, probes, agreement, p_true, verbalised, support, tool_call),
     *(cocoa, answer_entropy, joint_likelihood, both_orders, reasoned, panel),
-    *(semantic_entropy, semantic_agreement, similarity),
+    *(semantic_entropy, semantic_agreement, similarity, claims),
 )
 SIGNALS: dict[str, Signal] = {
     signal.name: signal for module in _MODULES for signal in module.SIGNALS

@@ -70,7 +70,7 @@ class Platt:
 
 @dataclass(frozen=True)
 class Beta:
-    """Platt scaling with a slope for each tail (Kull et al., 2017), for scores that are log-odds."""
+    """Platt scaling with a slope for each tail (Kull et al., 2017), for log-odds."""
 
     low_slope: float
     high_slope: float
