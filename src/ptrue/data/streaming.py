@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ptrue.data.cells import is_blank
-from ptrue.data.formats.delimited import _long_cells, _unguarded
+from ptrue.data.formats.delimited import long_cells, unguarded
 from ptrue.data.layout import count_known
 from ptrue.data.tables import suffix_of
 
@@ -96,7 +96,7 @@ def _delimited(path: Path, usual: str) -> Stream:
 
     def batches(wanted: Sequence[str]) -> _Batches:
         try:
-            with _long_cells(), path.open(encoding="utf-8-sig", newline="") as file:
+            with long_cells(), path.open(encoding="utf-8-sig", newline="") as file:
                 numbered = rows(file)
                 while chunk := list(islice(numbered, _BATCH)):
                     numbers, grid = zip(*chunk, strict=True)
@@ -110,7 +110,7 @@ def _delimited(path: Path, usual: str) -> Stream:
 
 
 def _as_written(cells: Sequence[str]) -> Sequence[str]:
-    return list(map(_unguarded, cells)) if "\n'" in "\n".join(("", *cells)) else cells
+    return list(map(unguarded, cells)) if "\n'" in "\n".join(("", *cells)) else cells
 
 
 def _json(path: Path) -> Iterator[Stream]:

@@ -148,13 +148,11 @@ class Chat:
 def _exchange(outcome: Outcome) -> Exchange:
     reply, first = outcome.final.reply, outcome.tries[0].reply
     reading = reply if isinstance(reply, Reading) else None
-    # With no reply at all, a server's failure says more than a step that was passed over.
-    failures = [one.reply for one in outcome.tries if isinstance(one.reply, Missing)]
     return Exchange(
         row=outcome.final.row,
         result=outcome.result,
         reading=reading,
-        failure=failures[0] if failures and reading is None else None,
+        failure=reply if isinstance(reply, Missing) else None,
         held=outcome.held or reading is None,
         served_as=first.served_as if isinstance(first, Reading) else None,
     )

@@ -59,10 +59,10 @@ class Try:
         return isinstance(self.reply, Reading) and bool(self.reply.tool_calls)
 
     @property
-    def rank(self) -> tuple[float, bool]:
-        """Higher is better. Among tries with no confidence, one with a reply comes first."""
+    def rank(self) -> tuple[float, bool, bool]:
+        """Higher is better. With no confidence, a reply beats a failure, and that a skip."""
         known = -1.0 if isinstance(self.confidence, Missing) else self.confidence
-        return known, isinstance(self.reply, Reading)
+        return known, isinstance(self.reply, Reading), self.reply is not None
 
     def passes(self, threshold: float | None) -> bool:
         return threshold is not None and self.rank[0] >= threshold

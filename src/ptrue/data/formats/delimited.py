@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"-\d*[.,]?\d+([eE][+-]?\d+)?")
 
 def read(name: str, text: str, usual: str) -> Table:
     """Read `text`, whose separator is `usual` unless its first rows show another."""
-    with _long_cells():
+    with long_cells():
         if declared := _SEP_LINE.match(text):
             text, separator = text[declared.end() :], declared[1]
         else:
@@ -55,7 +55,7 @@ def _guarded(text: str) -> str:
     return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
-def _unguarded(text: str) -> str:
+def unguarded(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
@@ -64,7 +64,7 @@ def _rows(name: str, text: str, **dialect: Any) -> Iterator[tuple[str, list[str]
     line = 1
     try:
         for cells in reader:
-            yield f"{name}, line {line}", [_unguarded(cell) for cell in cells]
+            yield f"{name}, line {line}", [unguarded(cell) for cell in cells]
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(
@@ -88,7 +88,7 @@ def _fit(text: str, separator: str) -> tuple[int, int, int]:
 
 
 @contextmanager
-def _long_cells() -> Iterator[None]:
+def long_cells() -> Iterator[None]:
     """Lift the csv module's limit of 128 KB a cell, which is global, for the block only."""
     before = csv.field_size_limit(2**31 - 1)
     try:
