@@ -65,6 +65,16 @@ def main() -> None:
     lines.append(["The large model alone", "100%", "1.00", f"{large.mean():.1%}", "", ""])
     table(["Policy", "Escalated", "Cost", "Right", "Random, same cost", "Gain, points"], lines)
 
+    order = np.argsort([result.confidence or -1 for result in alone[SMALL_MODEL][0]])
+    fifths = np.array_split(order, 5)
+    table(
+        ["Right, by the small model's confidence", "Lowest fifth", "2", "3", "4", "Highest"],
+        [
+            [name, *(f"{right[fifth].mean():.0%}" for fifth in fifths)]
+            for name, right in (("Small", small), ("Large", large))
+        ],
+    )
+
     ladder = [{"action": "escalate", "model": DEFAULT_MODEL}]
     lines = []
     for name, model, steps in (
