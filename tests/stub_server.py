@@ -169,7 +169,7 @@ class StubServer:
         if " | " in prompt:
             p = chance("stated", shown)
             return _spell(f"{p >= 0.5} | {max(p, 1 - p):.2f}", 0.95)
-        if "True" in last and "False" in last:
+        if ("True" in last and "False" in last) or ("(A) " in last and "(B) " in last):
             yes, no = ("A", "B") if "(A)" in last else ("True", "False")
             p = chance("verdict", shown)
             top = {yes: 0.9 * p, no: 0.9 * (1 - p), "The": 0.001}

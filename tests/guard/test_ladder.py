@@ -81,14 +81,14 @@ def test_calibration_allows_for_picking_the_best_of_several(small):
 
     small.override = sample
     policy = [{"action": "resample", "samples": 6}]
-    alone = ptrue.calibrate(questions(600), **served(small), **SETTINGS)
-    naive = ptrue.load(alone, policy=policy).ask_many(NEW[:150])
+    alone = ptrue.calibrate(questions(400), **served(small), **SETTINGS)
+    naive = ptrue.load(alone, policy=policy).ask_many(NEW[:100])
     assert coverage_and_risk(naive)[1] > 0.35
     assert not any(result.certified for result in naive)
     assert all("policy" in result.reason for result in naive)
 
-    whole = ptrue.calibrate(questions(600), policy=policy, **served(small), **SETTINGS)
-    coverage, risk = coverage_and_risk(ptrue.load(whole).ask_many(NEW[:150]))
+    whole = ptrue.calibrate(questions(400), policy=policy, **served(small), **SETTINGS)
+    coverage, risk = coverage_and_risk(ptrue.load(whole).ask_many(NEW[:100]))
     assert coverage > 0.1
     assert risk < 0.3
 

@@ -37,7 +37,7 @@ def answering(stub, reply):
 
 
 def judging(body):
-    return "True" in text_of(body)
+    return "True" in text_of(body) or "(A) " in text_of(body)
 
 
 def chunks(response):
