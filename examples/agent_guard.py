@@ -5,6 +5,8 @@ import sys
 import ptrue
 
 MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+# Set by hand for these calls. Calibrate with `--signals tool_call` before you rely on one.
+THRESHOLD = 0.7
 REQUEST = "Please refund order 1042."
 ORDER = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
 TOOLS = [
@@ -23,7 +25,7 @@ CALLS = [
 def main(model: str = MODEL) -> None:
     guard = ptrue.load(model=model)
     for call in CALLS:
-        result = guard.check_call(REQUEST, call, tools=TOOLS, threshold=0.6)
+        result = guard.check_call(REQUEST, call, tools=TOOLS, threshold=THRESHOLD)
         verdict = "run" if result.decision == "accept" else "hold"
         why = result.reason if result.confidence is None else f"confidence {result.confidence:.2f}"
         print(f"{verdict}: {result.answer}, {why}")

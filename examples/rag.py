@@ -5,7 +5,7 @@ from pathlib import Path
 
 import ptrue
 
-MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 NOTES = Path(__file__).with_name("notes")
 QUESTION = "From which city does the shop ship every order?"
 

@@ -94,7 +94,7 @@ def _limiting(limits: Limits) -> str:
 
 
 def _walls(limits: Limits) -> list[str]:
-    """The system's libraries and this Python, read-only, and an empty /tmp."""
+    """The system's libraries and this Python, read-only, and a /tmp of its own."""
     python = {sys.prefix, sys.base_prefix, str(Path(sys.base_prefix).resolve())} - {"/"}
     return [
         *("--unshare-all", "--unshare-user", "--disable-userns", "--cap-drop", "ALL"),
@@ -103,7 +103,8 @@ def _walls(limits: Limits) -> list[str]:
         *(part for path in (*_SYSTEM, *sorted(python)) for part in ("--ro-bind-try", path, path)),
         # No real device or /proc: when root runs the sandbox, the program would own them.
         *("--symlink", "/tmp/.null", "/dev/null"),
-        *("--remount-ro", "/", "--chdir", "/tmp"),
+        # A folder of its own, since a Python that is installed under /tmp shows there.
+        *("--dir", "/tmp/.work", "--remount-ro", "/", "--chdir", "/tmp/.work"),
     ]
 
 
