@@ -26,6 +26,14 @@ def check_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: {path.parent} is read-only. Choose another folder.")
 
 
+def check_target(target: Path, *sources: str | Path | None) -> None:
+    """Refuse an output path that cannot be written, or that is one of the inputs."""
+    check_writable(target)
+    for source in filter(None, sources):
+        if os.path.realpath(expanded(source)) == os.path.realpath(target):
+            raise InputError(f"The output would overwrite {source}. Name another file with -o.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that takes the place of `path` if the block succeeds."""

@@ -1,6 +1,5 @@
 """The `claims` command."""
 
-import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -10,7 +9,7 @@ from typer import Argument, Option
 import ptrue
 from ptrue.cli import options as o
 from ptrue.errors import InputError
-from ptrue.files import check_writable, expanded
+from ptrue.files import check_target
 from ptrue.models.server import CONCURRENCY, TIMEOUT
 
 if TYPE_CHECKING:
@@ -90,7 +89,7 @@ def claims(
         if target is None:
             raise InputError("--fit needs a file to write. Add -o claims.json.")
     if target:
-        _check_target(target, fit, calibration, profile, prompt_file)
+        check_target(target, fit, calibration, profile, prompt_file)
     fitted = None if calibration is None else read_calibration(calibration)
     if profile is None:  # The default prompt asks for a few words.
         system = _SYSTEM if system is None and prompt_file is None else system
@@ -142,13 +141,6 @@ def _refuse(options: dict[str, object], fault: str) -> None:
     for name, value in options.items():
         if value is not None:
             raise InputError(f"{name} {fault}. Leave it out.")
-
-
-def _check_target(target: Path, *sources: str | Path | None) -> None:
-    check_writable(target)
-    for source in filter(None, sources):
-        if os.path.realpath(expanded(source)) == os.path.realpath(target):
-            raise InputError(f"The output would overwrite {source}. Name another file with -o.")
 
 
 def _text_of(answer: str) -> str:

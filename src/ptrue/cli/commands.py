@@ -13,7 +13,7 @@ from ptrue.cli.claims import claims
 from ptrue.cli.label import label
 from ptrue.cli.report import report
 from ptrue.cli.serve import serve
-from ptrue.files import check_writable
+from ptrue.files import check_target
 from ptrue.models.server import CONCURRENCY, TIMEOUT
 
 app = Typer(
@@ -156,12 +156,11 @@ def calibrate(
     """
     from ptrue.cli import output
 
-    check_writable(target)
+    check_target(target, data)
     page, run = target.with_suffix(".report.html"), target.with_suffix(".run")
-    check_writable(page)
+    check_target(page, data)
     if target == run:
         raise ptrue.InputError(f"{target} is the run folder's name. End the name in .ptrue.")
-    _keep_input(data, target, page)
     profile = ptrue.calibrate(
         data,
         model=model,
@@ -267,8 +266,3 @@ app.command()(report)
 app.command()(claims)
 app.command()(label)
 app.command()(serve)
-
-
-def _keep_input(source: str | Path, *targets: Path) -> None:
-    if os.path.realpath(source) in map(os.path.realpath, targets):
-        raise ptrue.InputError(f"The output would overwrite {source}. Name another file with -o.")

@@ -1,7 +1,6 @@
 """The `label` command."""
 
 import math
-import os
 import shlex
 from collections import Counter
 from importlib.util import find_spec
@@ -12,6 +11,7 @@ from typer import Argument, Option
 
 from ptrue.cli import options as o
 from ptrue.errors import InputError, PtrueError
+from ptrue.files import expanded
 from ptrue.models.server import CONCURRENCY, TIMEOUT
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def label(
         raise InputError("No judge is named. Add -m MODEL, or leave out the judge's options.")
     price = _price(model, o.prices(prices))
     check_output(target)
-    source = Path(os.path.expanduser(file))  # noqa: PTH111 (as the reader does)
+    source = expanded(file)
     if target.exists() and source.exists() and target.samefile(source):
         raise InputError(f"The output would overwrite {file}. Name another file with -o.")
     sample = draw(file, size, seed, o.roles(columns), limit)

@@ -1,6 +1,5 @@
 """`ptrue report`."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ from typer import Argument, Exit, Option
 
 import ptrue
 from ptrue.cli import options as o
-from ptrue.files import check_writable
+from ptrue.files import check_target
 
 
 def report(
@@ -55,12 +54,7 @@ def report(
 
     limits = parse_limits(fail_under or (), fail_over or (), comparing=against is not None)
     if target:
-        check_writable(target)
-        for given in filter(None, (source, against, profile)):
-            if os.path.realpath(given) == os.path.realpath(target):
-                raise ptrue.InputError(
-                    f"The output would overwrite {given}. Name another file with -o."
-                )
+        check_target(target, source, against, profile)
     findings = ptrue.report(
         source,
         columns=o.roles(columns),

@@ -9,10 +9,8 @@ from ptrue.data.cells import show
 from ptrue.data.records import Row
 from ptrue.errors import InputError, PtrueError
 from ptrue.models.protocol import Choose, Job, Missing, Model, Routed
-from ptrue.signals.p_true import question_text
+from ptrue.signals.p_true import LEAST_MASS, question_text
 from ptrue.stats.arrays import require_fraction
-
-_LEAST_MASS = 0.01  # With less on the letters, the model is not answering the question.
 
 
 def lettered(row: Row, options: Sequence[str]) -> Choose:
@@ -31,7 +29,7 @@ def probabilities(model: Model, request: Choose) -> Job[list[float]]:
     if isinstance(reply, Missing):
         raise PtrueError(f"The options' probabilities could not be read: {reply.reason}.")
     masses = [math.exp(logprob) for logprob in reply.logprobs]
-    if not sum(masses) >= _LEAST_MASS:
+    if not sum(masses) >= LEAST_MASS:
         raise PtrueError(f"The model puts only {sum(masses):.2%} on the letters. Try another.")
     return [mass / sum(masses) for mass in masses]
 

@@ -1,17 +1,15 @@
 """A report for the terminal."""
 
 import re
-from collections.abc import Mapping, Sequence
 
 from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from ptrue.guard.findings import CostPoint, SignalMetrics
 from ptrue.reporting.report import Report
 from ptrue.reporting.summary import Summary
-from ptrue.reporting.tables import Grid, cost_grid, grids, metrics_grid, signals_grid
+from ptrue.reporting.tables import Grid, grids, metrics_grid
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -35,14 +33,6 @@ def renderables(report: Report) -> list[RenderableType]:
 
 def metrics_table(summary: Summary) -> Table:
     return _table(metrics_grid(summary))
-
-
-def signals_table(signals: Mapping[str, SignalMetrics]) -> Table:
-    return _table(signals_grid(signals))
-
-
-def cost_table(curve: Sequence[CostPoint]) -> Table:
-    return _table(cost_grid(curve))
 
 
 def _table(grid: Grid) -> Table:

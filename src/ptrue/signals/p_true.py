@@ -8,8 +8,8 @@ from ptrue.models.protocol import Choose, Job
 from ptrue.signals.signal import Attempt, PaidSignal, Unmeasurable
 from ptrue.signals.verdict_examples import EXAMPLES
 
-# With less probability than this on the two verdicts, the model is not answering the question.
-_LEAST_MASS = 0.01
+# With less probability than this on all its choices, the model is not answering the question.
+LEAST_MASS = 0.01
 
 
 def verdict_prompt(question: str, answer: str, ideas: Sequence[str] | None = None) -> str:
@@ -41,7 +41,7 @@ def read_verdict(attempt: Attempt, request: Choose) -> Job[float]:
     """The judge's probability of the first of two choices."""
     (reading,) = yield from attempt.ask_judge([request])
     true, false = map(math.exp, reading.logprobs)
-    if true + false < _LEAST_MASS:
+    if true + false < LEAST_MASS:
         raise Unmeasurable(f"the model puts only {true + false:.2%} on the two verdicts together")
     return true / (true + false)
 
