@@ -30,7 +30,7 @@ def find_server():
 
 
 def convert(model_name, path):
-    """Write a SmolLM2 checkpoint as a 16-bit GGUF file."""
+    """Write a SmolLM2 checkpoint as GGUF, in float32: conda-forge's build is slow at 16 bits."""
     import gguf
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
@@ -43,7 +43,7 @@ def convert(model_name, path):
     writer = gguf.GGUFWriter(partial, "llama")
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer.add_name(model_name)
-    writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16)
+    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -75,7 +75,7 @@ def convert(model_name, path):
         if count := heads.get(name.split(".")[-2]):
             # llama.cpp rotates neighbouring pairs of a head's rows, and transformers its halves.
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).transpose(1, 2).flatten(0, 2)
-        array = (tensor.half() if tensor.ndim == 2 else tensor.float()).contiguous().numpy()
+        array = tensor.float().contiguous().numpy()
         writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), array)
 
     writer.write_header_to_file()
@@ -100,6 +100,7 @@ def llama_server(model_name, folder, *, port=None, threads=1, slots=4):
             port = free.getsockname()[1]
     options = {"model": weights, "alias": model_name, "host": "127.0.0.1", "port": port}
     options |= {"threads": threads, "parallel": slots, "ctx-size": 4096 * slots, "cache-ram": 0}
+    options |= {"cache-type-k": "f32", "cache-type-v": "f32", "flash-attn": "off"}
     command = [program, "--jinja", "--no-webui", "--offline"]
     command += [word for name, value in options.items() for word in (f"--{name}", str(value))]
     log = weights.with_suffix(f".{port}.log")
