@@ -76,10 +76,14 @@ def wait_until(condition):
     return found
 
 
-@contextmanager
 def in_thread(guard, db, **options):
     """`options` are those of `create_app`."""
-    app = create_app(guard, db=db, **{"review_key": REVIEW_KEY, "audit_rate": 0} | options)
+    options = {"review_key": REVIEW_KEY, "audit_rate": 0} | options
+    return app_in_thread(create_app(guard, db=db, **options))
+
+
+@contextmanager
+def app_in_thread(app):
     ready = threading.Event()
     runner = Runner(app, ready.set)
     with listen("127.0.0.1", 0) as listener:

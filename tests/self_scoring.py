@@ -36,7 +36,7 @@ def save_task(folder):
         files[part] = folder / f"{part}.jsonl"
         files[part].write_text("".join(json.dumps(row) + "\n" for row in rows))
     model = save_tiny(folder / "base", dtype=torch.float32, chat=False, **SIZES)
-    _fit(model, [f"Question: {n}{kind}\nAnswer: x\n" for n in range(0, 24, 3) for kind in "ab"])
+    fit(model, [f"Question: {n}{kind}\nAnswer: x\n" for n in range(0, 24, 3) for kind in "ab"])
     options = {"data": files["train"], "test": files["test"], "system": "", "max_tokens": 4}
     return options | {"model": model, "precision": "float32", "device": "cpu", "progress": False}
 
@@ -46,14 +46,14 @@ def save_guesser(folder):
     model = save_tiny(folder, dtype=torch.float32, chat=False, **SIZES)
     asked = [(f"{3 * digit % 11}{kind}", digit) for digit in range(10) for kind in "ab"]
     texts = [f"Q: {q}\nA: x\nTrue: 0.{(d + k) % 10}</s>" for q, d in asked for k in (0, 3, 5, 8)]
-    _fit(model, texts)
+    fit(model, texts)
     tokenizer = AutoTokenizer.from_pretrained(model)
     tokenizer.init_kwargs[MARK] = VERSION
     tokenizer.save_pretrained(model)
     return model
 
 
-def _fit(model, texts):
+def fit(model, texts):
     network, tokenizer = plain_network(model), AutoTokenizer.from_pretrained(model)
     tokenizer.pad_token = tokenizer.eos_token
     batch = tokenizer(texts, padding=True, return_tensors="pt")

@@ -1,23 +1,20 @@
 """The whole job on real models, and the manual's examples with it."""
 
 import os
-import re
 import runpy
-import shlex
 import shutil
 from pathlib import Path
 
 import pytest
+from manual import PAGES, ROOT, commands, snippets
 
 import ptrue
 from ptrue.signals.catalogue import SIGNALS
 
 pytestmark = pytest.mark.real
 
-ROOT = Path(__file__).parents[1]
 STARTER = ROOT / "examples/starter.csv"
 SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 @pytest.fixture(scope="module")
@@ -88,12 +85,13 @@ def test_the_manuals_examples_run(page, profile, run, monkeypatch, request):
     )
     names, built_in = {}, set(SIGNALS)
     request.addfinalizer(lambda: [SIGNALS.pop(name) for name in set(SIGNALS) - built_in])
-    for language, code in re.findall(r"```(python|sh)\n(.*?)```", page.read_text(), re.DOTALL):
+    for language, code in snippets(page):
         if language == "python":
             exec(code, names)
-        for line in re.findall(r"^ptrue (.*)", code, re.MULTILINE):
-            status, _, err = run(*shlex.split(line, comments=True))
-            assert status == 0, err
+        for program, *words in commands(language, code):
+            if (language, program) == ("sh", "ptrue"):
+                status, _, err = run(*words)
+                assert status == 0, err
 
 
 @pytest.mark.skipif("PTRUE_DATA_DIR" not in os.environ, reason="needs TriviaQA and 3.4 GB of model")
