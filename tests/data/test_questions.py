@@ -8,7 +8,7 @@ import pytest
 
 from ptrue.data.columns import SYNONYMS, role_of
 from ptrue.data.messages import to_messages
-from ptrue.data.questions import load_rows, stream_rows
+from ptrue.data.questions import load_rows, scan_rows
 from ptrue.data.records import Message, Row
 from ptrue.errors import InputError
 
@@ -23,10 +23,10 @@ def load(source, purpose="calibrate", **options):
         rows, table = load_rows(source, purpose=purpose, **options)
     except InputError as error:
         with pytest.raises(InputError, match=f"^{re.escape(str(error))}$"):
-            list(stream_rows(source, purpose=purpose, **options))
+            list(scan_rows(source, purpose=purpose, **options)[0])
         raise
     if not isinstance(source, Iterator):
-        streamed = list(stream_rows(source, purpose=purpose, **options))
+        streamed = list(scan_rows(source, purpose=purpose, **options)[0])
         assert streamed == list(zip(rows, table.records, strict=True))
     return rows
 

@@ -3,7 +3,7 @@ import tracemalloc
 import pytest
 
 from ptrue.data.formats import parquet
-from ptrue.data.questions import stream_rows
+from ptrue.data.questions import scan_rows
 from ptrue.data.scanning import scan_table
 from ptrue.data.writing import write_table
 from ptrue.errors import InputError
@@ -23,7 +23,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch, suffix):
         path = saved(tmp_path / f"q{suffix}", count)
         tracemalloc.start()
         try:
-            for i, (row, _) in enumerate(stream_rows(path, purpose="score")):
+            for i, (row, _) in enumerate(scan_rows(path, purpose="score")[0]):
                 assert row.question.startswith(f"{i} ")
             assert i == count - 1
             return tracemalloc.get_traced_memory()[1]

@@ -20,7 +20,7 @@ from ptrue.signals.task import SHORT_ANSWERS
 from ptrue.stats.arrays import sigmoid
 from ptrue.training.heads import held_out, train_head
 from ptrue.training.heads.frozen import fit_frozen
-from ptrue.training.heads.labels import Mark, Marks, soft_label
+from ptrue.training.heads.labels import Mark, Marks, marks_of
 from ptrue.training.questions import load_questions
 
 
@@ -71,11 +71,11 @@ def test_a_sample_that_fails_or_is_cut_off_is_missing_and_not_wrong(script):
     replies += [Reading("Oslo"), Reading("Oslo"), Reading("Bergen")]
     model, row = script(), Row(to_row("Capital?", None).messages, ("Oslo",))
     model.override = lambda request: replies[request.seed]
-    ((_, share),) = run_jobs(model, [soft_label(model, SHORT_ANSWERS, MATCH, row, 6)])
-    assert share == 0.75
+    ((_, marks),) = run_jobs(model, [marks_of(model, SHORT_ANSWERS, MATCH, row, 6)])
+    assert marks.share() == 0.75
     model.override = lambda request: replies[1]
-    ((_, share),) = run_jobs(model, [soft_label(model, SHORT_ANSWERS, MATCH, row, 6)])
-    assert share == Missing("timed out")
+    ((_, marks),) = run_jobs(model, [marks_of(model, SHORT_ANSWERS, MATCH, row, 6)])
+    assert marks.share() == Missing("timed out")
 
 
 def test_the_greedy_answer_counts_only_when_asked():

@@ -41,22 +41,6 @@ def load_rows(
     return [row for row, _ in pairs], whole.head(limit)
 
 
-def stream_rows(
-    source: Source,
-    *,
-    columns: Mapping[str, str] | None = None,
-    limit: int | None = None,
-    data_dir: Path | None = None,
-    purpose: Purpose,
-) -> Iterator[tuple[Row, dict[str, Any]]]:
-    """The rows of `load_rows`, each with its record. A bad one raises when it is reached.
-
-    CSV, TSV, JSON Lines and Parquet files are read in constant memory.
-    """
-    pairs, _ = scan_rows(source, columns=columns, limit=limit, data_dir=data_dir, purpose=purpose)
-    return iter(pairs)
-
-
 def scan_rows(
     source: Source,
     *,
@@ -65,7 +49,11 @@ def scan_rows(
     data_dir: Path | None = None,
     purpose: Purpose,
 ) -> tuple[Iterable[tuple[Row, dict[str, Any]]], Scan]:
-    """What `stream_rows` yields, to be read any number of times, and the table that it is from."""
+    """The rows of `load_rows`, each with its record, and the table that they are from.
+
+    They can be read any number of times, and a bad one raises when it is reached. CSV, TSV, JSON
+    Lines and Parquet files are read in constant memory.
+    """
     _check_purpose(purpose)
     named = _benchmark(source, data_dir)
     return _checked(Scan.of(named) if named else scan_table(source), columns, limit, purpose)

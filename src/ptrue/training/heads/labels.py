@@ -58,12 +58,10 @@ class Case:
     """False for a sampled answer, since a guard's answers are greedy."""
 
 
-def marks_of(
-    model: Model, task: Task, grader: Grader, row: Row, samples: int, greedy: bool = True
-) -> Job[Marks]:
+def marks_of(model: Model, task: Task, grader: Grader, row: Row, samples: int) -> Job[Marks]:
     """Samples have the seeds from 0, so that stored ones are reused and more extend fewer."""
     row, setup = replace(row, answer=None, correct=None), Setup(task, model, model)
-    requests = [task.request(row)] * greedy + [task.sample(row, seed) for seed in range(samples)]
+    requests = [task.request(row), *(task.sample(row, seed) for seed in range(samples))]
     replies = yield [Routed(model, request) for request in requests]
     attempts = [attempt_from(row, setup, *pair) for pair in zip(requests, replies, strict=True)]
     answers = list(dict.fromkeys(one.answer for one in attempts if isinstance(one, Attempt)))
@@ -73,17 +71,8 @@ def marks_of(
         for answer, grade in zip(answers, grades, strict=True)
     }
     marks = [graded[a.answer] if isinstance(a, Attempt) else Missing(a.reason) for a in attempts]
-    if not greedy:
-        return Marks(Missing("no greedy answer was asked for"), tuple(marks), None)
     reading = replies[0] if isinstance(replies[0], Reading) else None
     return Marks(marks[0], tuple(marks[1:]), reading)
-
-
-def soft_label(
-    model: Model, task: Task, grader: Grader, row: Row, samples: int
-) -> Job[float | Missing]:
-    """The share of samples that are right, or with none the greedy answer's grade."""
-    return (yield from marks_of(model, task, grader, row, samples, greedy=not samples)).share()
 
 
 def cases_of(kind: Kind, number: int, question: Question, marks: Marks, greedy: bool) -> list[Case]:

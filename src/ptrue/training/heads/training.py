@@ -177,7 +177,7 @@ def _check_questions(questions: Questions, model: Model) -> None:
     if len(questions.train) < LEAST_QUESTIONS:
         raise InputError(
             f"Too few training questions: there are {len(questions.train)}, and a head needs "
-            f"{LEAST_QUESTIONS}. Add more. A file gives only a fifth of its rows to training, "
+            f"{LEAST_QUESTIONS}. Add more. A file gives only half of its rows to training, "
             "unless it has a split column or --test names other questions."
         )
     for one in (*questions.train, *questions.test):
