@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tomllib
 from contextlib import ExitStack
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -104,9 +105,10 @@ class Reader:
 
     def prepared(self, words):
         """Make what the command takes for granted, and cut it down to size."""
-        given = dict(zip(words, words[1:], strict=False))
+        given = dict(pairwise(words))
         if "<" in given:
-            self.patch.setattr(sys, "stdin", io.TextIOWrapper(Path(given["<"]).open("rb")))
+            typed = io.BytesIO(Path(given["<"]).read_bytes())
+            self.patch.setattr(sys, "stdin", io.TextIOWrapper(typed))
             words = words[: words.index("<")]
         if words[:2] == ["train", "sft"]:
             shutil.copytree(self.request.getfixturevalue("trainable"), given["-m"])
