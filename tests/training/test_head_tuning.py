@@ -170,6 +170,19 @@ def test_too_little_memory_is_refused_before_any_sample(settings, tmp_path, monk
         train_head("ik", output=tmp_path / "head", mode="lora", four_bit=True, **settings)
 
 
+def test_a_head_trained_on_four_bit_weights_works_on_the_whole_ones(
+    settings, tmp_path, monkeypatch
+):
+    """On the CPU kernels of bitsandbytes, which stand in for CUDA's."""
+    layers = pytest.importorskip("bitsandbytes").nn
+    monkeypatch.setattr(network, "_check_four_bit", lambda tuning, device: None)
+    calls, forward = [], layers.Linear4bit.forward
+    monkeypatch.setattr(layers.Linear4bit, "forward", lambda *a: calls.append(1) or forward(*a))
+    report = train_head("ik", output=tmp_path / "head", mode="lora", four_bit=True, **settings)
+    assert calls
+    assert report["auroc"] > 0.9
+
+
 def test_by_the_estimate_an_8b_model_trains_in_24_gb_only_with_an_adapter(settings):
     sizes = {"hidden_size": 4096, "intermediate_size": 14336, "vocab_size": 128256}
     with torch.device("meta"):
