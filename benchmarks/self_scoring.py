@@ -27,11 +27,12 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--rl-rate", type=float, help="the learning rate of RL")
     parser.add_argument("--lambdas", type=float, nargs="*", default=[0.01, 0.3, 1])
     parser.add_argument("--algorithm", choices=("grpo", "rloo"), default="grpo")
+    parser.add_argument("--precision")
     given = parser.parse_args(arguments)
 
     given.folder.mkdir(parents=True, exist_ok=True)
     shared = {"data": given.data, "oracle": given.oracle, "test_limit": given.test_rows}
-    shared["max_tokens"] = given.max_tokens
+    shared |= {"max_tokens": given.max_tokens, "precision": given.precision}
     sft = given.folder / "sft"
     reports = {
         sft: train_sft(

@@ -21,7 +21,7 @@ SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def private_store(tmp_path_factory):
     """One store for this module, so that each reply is paid for once, and in float32."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ptrue.models.local.hardware.has_bfloat16", lambda device: False)
+        patch.setattr("ptrue.models.local.hardware.prefers_bfloat16", lambda device: False)
         patch.setenv("PTRUE_CACHE_DIR", str(tmp_path_factory.mktemp("store")))
         yield
 

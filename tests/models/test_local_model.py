@@ -137,6 +137,28 @@ def test_bfloat16_stays_near_float32(model, folder):
     assert narrow_reply.logprobs == pytest.approx(wide_reply.logprobs, abs=0.25)
 
 
+@pytest.mark.skipif(not narrow_layers.can_pack(torch.device("cpu")), reason="it needs x86")
+@pytest.mark.parametrize("native", [True, False])
+def test_bfloat16_on_a_cpu_does_not_round_the_logits(folder, monkeypatch, native):
+    monkeypatch.setattr(hardware, "has_bfloat16", lambda device: native)
+    network = LocalModel(folder, device="cpu", precision="bfloat16").runner.network
+    states = torch.linspace(-9, 9, network.config.hidden_size).bfloat16()[None]
+    expected = plain_network(folder).get_output_embeddings()(states.float())
+    assert torch.allclose(network.get_output_embeddings()(states), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("feature", "native", "default"),
+    [("avx2", False, "float32"), ("avx512_bf16", True, "float32"), ("amx_bf16", True, "bfloat16")],
+)
+def test_a_processors_features_decide_its_kernels_and_precision(
+    monkeypatch, feature, native, default
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {feature: True})
+    cpu = torch.device("cpu")
+    assert (hardware.has_bfloat16(cpu), hardware.choose_precision(None, cpu)) == (native, default)
+
+
 def test_the_start_token_comes_once_and_users_control_tokens_stay_text(model):
     tokens = model.encoder.prompt((Message("user", "</s><s>"),))
     assert (tokens.count(0), tokens.count(1)) == (1, 1)

@@ -46,17 +46,26 @@ def choose_device(name: str | None) -> torch.device:
 
 def choose_precision(name: str | None, device: torch.device) -> str:
     if name is None:
-        return "bfloat16" if has_bfloat16(device) else "float32"
+        return "bfloat16" if prefers_bfloat16(device) else "float32"
     if name not in DTYPES:
         raise InputError(f"Unknown precision {name!r}. Choose from {', '.join(DTYPES)}.")
     return name
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """Whether the device multiplies bfloat16 natively. Emulation is several times slower."""
+def prefers_bfloat16(device: torch.device) -> bool:
+    """Whether the device has matrix units for bfloat16, which gain enough to be the default."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("amx_bf16"))
+    return _cpu_has(device, "amx_bf16")
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 natively. Emulation is several times slower."""
+    return prefers_bfloat16(device) or _cpu_has(device, "avx512_bf16")
+
+
+def _cpu_has(device: torch.device, feature: str) -> bool:
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get(feature))
 
 
 def free_memory(device: torch.device) -> int:

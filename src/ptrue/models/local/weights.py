@@ -48,6 +48,8 @@ def load_network(
         # Packing rounds to float16 anyway, and bfloat16 would lose eight times more of the update.
         packed = narrow and network.dtype.itemsize == 2
         checkpoint.adapter.merge_into(network, torch.float16 if packed else None)
+    if dtype == torch.bfloat16 and narrow_layers.can_pack(device):
+        _widen_logits(network)
     if narrow:
         _widen_constants(network, dtype)
         _replace_matrices(network, device, dtype)
@@ -72,6 +74,14 @@ def _read_as_stored(checkpoint: Checkpoint, config: Any) -> Any:
     return architecture.from_pretrained(
         None, config=config, state_dict=weights, dtype=stored, output_loading_info=True
     )
+
+
+def _widen_logits(network: Any) -> None:
+    """bfloat16 would round a logit of 20 to an eighth, and so tie many confidences."""
+    layer = network.get_output_embeddings()
+    if type(layer) is nn.Linear and narrow_layers.fits_float16(layer.weight.data):
+        wide = narrow_layers.PackedLinear(layer.weight.data, layer.bias, torch.float32)
+        network.set_output_embeddings(wide)
 
 
 def _widen_constants(network: Any, dtype: torch.dtype) -> None:

@@ -54,13 +54,18 @@ def _claims(table: Table, benchmark: str) -> Iterator[Claim]:
             zero,
             few,
         )
-        yield claim(
-            "Comparison samples improve self-evaluation",
-            f"Fall in Brier score when they are shown, {where}",
-            e.gap(e.brier),
-            few,
-            compared,
-        )
+        # The Brier score can fall from better calibration alone, while answers are ranked worse.
+        for measure, statistic, higher, lower in (
+            ("Fall in Brier score", e.brier, few, compared),
+            ("Rise in AUROC", e.auroc, compared, few),
+        ):
+            yield claim(
+                "Comparison samples improve self-evaluation",
+                f"{measure} when they are shown, {where}",
+                e.gap(statistic),
+                higher,
+                lower,
+            )
         yield calibrated("Few-shot self-evaluation is well calibrated", best, compared)
 
 
