@@ -138,7 +138,7 @@ def test_bfloat16_stays_near_float32(model, folder):
 
 
 @pytest.mark.skipif(not narrow_layers.can_pack(torch.device("cpu")), reason="it needs x86")
-@pytest.mark.parametrize("native", [True, False])
+@pytest.mark.parametrize("native", sorted({False, hardware.has_bfloat16(torch.device("cpu"))}))
 def test_bfloat16_on_a_cpu_does_not_round_the_logits(folder, monkeypatch, native):
     monkeypatch.setattr(hardware, "has_bfloat16", lambda device: native)
     network = LocalModel(folder, device="cpu", precision="bfloat16").runner.network

@@ -1,6 +1,6 @@
-"""Layers that keep a 16-bit checkpoint's weights in 16 bits, yet compute in float32.
+"""Layers that keep a 16-bit checkpoint's weights in 16 bits.
 
-The results are float32's, in half its memory.
+All but `NativeLinear` compute in float32, and so give its results in half its memory.
 """
 
 import threading
@@ -54,6 +54,23 @@ class PackedLinear(_Linear):
     def forward(self, inputs: Tensor) -> Tensor:
         multiply, wide = torch.ops.quantized.linear_dynamic_fp16, inputs.float()
         return self._joined([multiply(wide, part) for part in self._parts])
+
+
+class NativeLinear(_Linear):
+    """For x86 CPUs that multiply bfloat16: laid out once for oneDNN, and not at each call."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+        super().__init__(bias, dtype)
+        self._packed = torch.ops.mkldnn._reorder_linear_weight(weight.to(dtype).contiguous(), 128)
+
+    @cached_property
+    def weight(self) -> Tensor:
+        dense: Tensor = self._packed.to_dense()
+        return dense
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        multiply = torch.ops.mkldnn._linear_pointwise
+        return self._joined([multiply(inputs.to(self._dtype), self._packed, None, "none", [], "")])
 
 
 class WideningLinear(_Linear):

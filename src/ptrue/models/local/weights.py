@@ -25,9 +25,8 @@ def load_network(
 ) -> Any:
     wide_bytes = 2 * sum(path.stat().st_size for path in checkpoint.weights)
     short = low_memory or wide_bytes > 0.7 * hardware.free_memory(device)
-    native = dtype == torch.bfloat16 and hardware.has_bfloat16(device)
     narrow = narrow_layers.can_pack(device) or (short and dtype == torch.float32)
-    narrow = narrow and not native and not hasattr(config, "quantization_config")
+    narrow = narrow and not hasattr(config, "quantization_config")
     loaded: Any = (
         _read_as_stored(checkpoint, config)
         if narrow
@@ -95,8 +94,10 @@ def _widen_constants(network: Any, dtype: torch.dtype) -> None:
 
 
 def _replace_matrices(network: nn.Module, device: torch.device, dtype: torch.dtype) -> None:
-    packs = narrow_layers.can_pack(device)
-    kind = narrow_layers.PackedLinear if packs else narrow_layers.WideningLinear
+    kind: Any = narrow_layers.WideningLinear
+    if narrow_layers.can_pack(device):
+        native = dtype == torch.bfloat16 and hardware.has_bfloat16(device)
+        kind = narrow_layers.NativeLinear if native else narrow_layers.PackedLinear
 
     def replace(name: str) -> None:
         layer: Any = network.get_submodule(name)
