@@ -54,11 +54,12 @@ def main() -> None:
     parser.add_argument("--profile", help="by default, the shipped one")
     parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--precisions", nargs="+", default=["float32", "bfloat16"])
+    parser.add_argument("--alone", action="store_true", help="also plain P(True) and each signal")
     options = parser.parse_args()
     rows = trivia(FIT_ROWS, options.rows)
     lines, gates = [], []
     for precision in options.precisions:
-        first = not lines
+        first = options.alone and not lines
         results = ptrue.load(options.profile, precision=precision).ask_many(
             [row.question for row in rows], explain=first, progress=True, resume=True
         )

@@ -67,7 +67,7 @@ RUNS = {
     ),
     "cross-evaluation": Run({"triviaqa": 150}, Shown(("cross-evaluation",))),
     "loss-and-entropy": Run({"triviaqa": 200}, Shown(("auroc", "histograms"))),
-    "p-ik": Run({"triviaqa": 370}, Shown(("p-ik",), KNOWING), heads=list(map(Head, SIZES))),
+    "p-ik": Run({"triviaqa": 370}, Shown(("p-ik",), KNOWING), heads=[Head(LARGEST)]),
     "p-ik-generalisation": Run(
         {"triviaqa": 370, "arithmetic": 95, "lambada": 80},
         Shown(("calibration",), KNOWING),
