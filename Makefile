@@ -31,10 +31,15 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Remakes the shipped profile. TriviaQA comes from PTRUE_DATA_DIR.
+# Remakes the shipped profile and its heads. TriviaQA comes from PTRUE_DATA_DIR.
 profile: $(READY)
 	mkdir -p build
+	for kind in ik true; do \
+		$(BIN)/ptrue train $$kind triviaqa --samples 0 --limit 3000 --test-limit 1000 \
+			--precision bfloat16 -o build/$$kind || exit; \
+	done
 	$(BIN)/ptrue calibrate triviaqa --limit 1000 --risk 0.2 --precision float32 \
+		--head build/ik --head build/true --budget 0 \
 		--description "short-answer English trivia questions from TriviaQA" -o build/default.ptrue
 	cp build/default.ptrue $(DEFAULT_PROFILE)
 

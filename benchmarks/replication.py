@@ -50,9 +50,7 @@ class Run:
 
 
 RUNS = {
-    "multiple-choice": Run(
-        {"mmlu": 304}, Shown(("calibration", "formats", "tasks"), CALIBRATION)
-    ),
+    "multiple-choice": Run({"mmlu": 304}, Shown(("calibration", "formats", "tasks"), CALIBRATION)),
     "none-of-the-above": Run({"mmlu": 152}, Shown(("none-of-the-above",))),
     "true-false": Run({"mmlu": 152}, Shown(("true-false",))),
     "temperature": Run(
