@@ -49,11 +49,11 @@ class Pupil(ScriptedModel):
         evidence = self.insight * np.array(rights) + noise(self.name, *key).normal(size=len(rights))
         return log_softmax(self.sharpness * self.insight * evidence).tolist()
 
-    def _before(self, number, text):
+    def _before(self, number, text, tokens=1):
         """Its states show its chance, which the answer raises when the prompt holds it."""
         chance = self.chance(number) + 0.5 * (f"item {number}" in text)
         states = chance + 0.05 * noise("states", self.name, number).normal(size=(4, 6))
-        return {"prompt_states": states.astype(np.float16), "entropies": (1.0,)}
+        return {"prompt_states": states.astype(np.float16), "entropies": (1.0,) * tokens}
 
     def _reply(self, request):
         text = text_of(request.prompt)
@@ -64,7 +64,7 @@ class Pupil(ScriptedModel):
             draw = noise(number, request.seed).random() if request.temperature else 0.5
             logprobs = (float(np.log(chance)), 0.0)
             answer = right if draw < chance else "something"
-            return Reading(answer, logprobs=logprobs, **self._before(number, text))
+            return Reading(answer, logprobs=logprobs, **self._before(number, text, len(logprobs)))
         if isinstance(request, Likelihood) and not request.text:
             return Reading(logprobs=(-9.0,), **self._before(number, text))
         if isinstance(request, Likelihood):

@@ -120,8 +120,10 @@ class SamplingModel(ScriptedModel):
         number = int(re.findall(r"Question (\d+)\?", text_of(request.prompt))[-1])
         chance = 0.2 if self.answer(number) == "something" else 0.8
         if noise("repeats", number, request.seed).random() < chance:
-            return Reading(text=self.answer(number), logprobs=(float(np.log(chance)), 0.0))
-        return Reading(text=reply.text, logprobs=(-5.0, 0.0))
+            text, logprob = self.answer(number), float(np.log(chance))
+        else:
+            text, logprob = reply.text, -5.0
+        return Reading(text=text, logprobs=(logprob, 0.0), entropies=(1.0, 0.0))
 
 
 class ScriptedClassifier:

@@ -68,6 +68,7 @@ class Reading:
     Always the model's own distribution, before any temperature.
     """
     entropies: tuple[float, ...] = ()
+    """Of the distribution at each token of a reply, so one for each of its log-probabilities."""
     finished: bool = True
     """False if the reply ran into `max_tokens`."""
     greedy: bool = False
