@@ -4,48 +4,68 @@ Lambda 1 rewards the oracle's score alone, as a control. Run it again to resume.
 """
 
 import argparse
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
-from benchmarks.trivia import table
+from benchmarks.trivia import table, trivia
+from ptrue.data.writing import write_table
 from ptrue.training.scoring.comparison import compare_stages
 from ptrue.training.scoring.rl import train_rl
 from ptrue.training.scoring.sft import train_sft
 from ptrue.training.scoring.tables import comparison_tables
 
+# The settings were chosen on the development rows before these. The trainers' own reports use them.
+FIRST_COMPARED = 2000
+TRAINERS_TEST_ROWS = 200
 
-def main(arguments: list[str] | None = None) -> None:
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    given = _options(arguments)
+    given.folder.mkdir(parents=True, exist_ok=True)
+    shared = {"data": given.data, "oracle": given.oracle, "precision": given.precision}
+    training = shared | {"limit": given.rows, "test_limit": TRAINERS_TEST_ROWS}
+    training["max_tokens"] = given.max_tokens
+    sft = given.folder / "sft"
+    reports = {sft: train_sft(output=sft, model=given.model, epochs=given.epochs, **training)}
+    rl = {"steps": given.steps, "algorithm": given.algorithm, "learning_rate": given.rl_rate}
+    for weight in given.lambdas:
+        folder = given.folder / f"rl-{weight:g}"
+        reports[folder] = train_rl(output=folder, model=sft, lambda_=weight, **rl, **training)
+    if not given.test_rows:
+        return
+    if given.data == "triviaqa":
+        shared["test"] = _later_rows(given.folder / "compared.jsonl", given.test_rows)
+    _show(compare_stages([given.model, *reports], test_limit=given.test_rows, **shared), reports)
+
+
+def _options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="for the trained models")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--data", default="triviaqa")
-    parser.add_argument("--oracle")
-    parser.add_argument("--rows", type=int, default=2000, help="questions to train on")
-    parser.add_argument("--test-rows", type=int, default=1000)
-    parser.add_argument("--max-tokens", type=int, help="RL waits for its longest sample")
+    parser.add_argument("--oracle", default="cosine")
+    parser.add_argument("--rows", type=int, default=7000, help="questions to train on")
+    parser.add_argument("--test-rows", type=int, default=1000, help="to compare on; 0 only trains")
+    parser.add_argument("--max-tokens", type=int, default=7, help="of an answer, in training")
     parser.add_argument("--epochs", type=int, default=1)
     parser.add_argument("--steps", type=int, default=120, help="of each RL run")
-    parser.add_argument("--rl-rate", type=float, help="the learning rate of RL")
+    parser.add_argument("--rl-rate", type=float, default=1e-4, help="the learning rate of RL")
     parser.add_argument("--lambdas", type=float, nargs="*", default=[0.01, 0.3, 1])
     parser.add_argument("--algorithm", choices=("grpo", "rloo"), default="grpo")
-    parser.add_argument("--precision")
-    given = parser.parse_args(arguments)
+    parser.add_argument("--precision", default="bfloat16")
+    return parser.parse_args(arguments)
 
-    given.folder.mkdir(parents=True, exist_ok=True)
-    shared = {"data": given.data, "oracle": given.oracle, "test_limit": given.test_rows}
-    shared |= {"max_tokens": given.max_tokens, "precision": given.precision}
-    sft = given.folder / "sft"
-    reports = {
-        sft: train_sft(
-            output=sft, model=given.model, limit=given.rows, epochs=given.epochs, **shared
-        )
-    }
-    rl = {"steps": given.steps, "algorithm": given.algorithm, "learning_rate": given.rl_rate}
-    for weight in given.lambdas:
-        folder = given.folder / f"rl-{weight:g}"
-        reports[folder] = train_rl(
-            output=folder, model=sft, lambda_=weight, limit=given.rows, **rl, **shared
-        )
-    for part in comparison_tables(compare_stages([given.model, *reports], **shared)):
+
+def _later_rows(path: Path, count: int) -> Path:
+    rows = trivia(FIRST_COMPARED, count)
+    lines = ({"question": row.question, "reference": list(row.references)} for row in rows)
+    write_table(path, ["question", "reference"], lines)
+    return path
+
+
+def _show(comparison: dict[str, Any], reports: dict[Path, dict[str, Any]]) -> None:
+    for part in comparison_tables(comparison):
         print(f"\n{part.title}:")
         table(part.header, [[cell.replace("|", r"\|") for cell in row] for row in part.rows])
     for folder, report in reports.items():

@@ -93,6 +93,7 @@ def test_the_sweep_prints_every_stage(task, tmp_path, monkeypatch, capsys):
     from benchmarks.self_scoring import main
 
     options = ["--model", task["model"], "--data", task["data"], "--steps", 1, "--lambdas", 0.3]
+    options += ["--oracle", "match", "--precision", "float32", "--max-tokens", 4]
     main([str(tmp_path), *map(str, options)])
     out = capsys.readouterr().out
     assert "| Figure | guesser | sft | rl-0.3 |" in out

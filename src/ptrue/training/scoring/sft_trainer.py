@@ -23,7 +23,8 @@ from ptrue.training.scoring.schedule import schedule
 from ptrue.training.scoring.stage import Unadvertised
 
 _IGNORED = -100
-_MEAN_WEIGHT = 2.0
+# At 2, the answer's tokens drown the score's gradient, and a short run states one confidence.
+_MEAN_WEIGHT = 10.0
 
 
 def score_loss(logprobs: Tensor, scores: Tensor) -> Tensor:
