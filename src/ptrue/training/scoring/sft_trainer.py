@@ -23,7 +23,7 @@ from ptrue.training.scoring.schedule import schedule
 from ptrue.training.scoring.stage import Unadvertised
 
 _IGNORED = -100
-# At 2, the answer's tokens drown the score's gradient, and a short run states one confidence.
+# With much less, the answer's tokens drown the score's gradient, and confidences hardly vary.
 _MEAN_WEIGHT = 10.0
 
 
