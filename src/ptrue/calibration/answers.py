@@ -18,28 +18,35 @@ from ptrue.calibration.sampling import Sample, require_untrained
 from ptrue.calibration.sufficiency import answer_source, cautions, has_long_answers
 from ptrue.calibration.traffic import read_traffic
 from ptrue.data.benchmarks import grader_of
+from ptrue.data.records import Row
+from ptrue.data.split import question_digest
 from ptrue.data.tables import Source
 from ptrue.errors import InputError
 from ptrue.grading.catalogue import JUDGE, find_grader
 from ptrue.grading.grader import GradingFunction
+from ptrue.models.lineage import require_unseen
 from ptrue.models.opening import DEFAULT_MODEL
 from ptrue.models.pool import JUDGE_KEY, ModelOptions, ModelPool, model_name
-from ptrue.models.protocol import is_served
+from ptrue.models.protocol import ANY_MODEL, is_served
 from ptrue.models.server import CONCURRENCY, TIMEOUT
+from ptrue.observer.observer import Observer, ObserverHeads
+from ptrue.observer.sources import has_sources
 from ptrue.policy.run import PolicyStep
 from ptrue.policy.spec import Policy, PolicySource, Rule, read_policy
 from ptrue.profiles.assembly import assemble, open_judge
 from ptrue.profiles.heads import HeadSource, open_heads, read_heads
+from ptrue.profiles.observers import ObserverSource, read_observer, shipped_heads
 from ptrue.profiles.profile import Profile, ProfileSpec, StepSpec, StoredProfile
 from ptrue.profiles.prompts import learn_prompts
 from ptrue.runs.progress import announce
 from ptrue.runs.store import Store
 from ptrue.signals.availability import default_signals
-from ptrue.signals.catalogue import find_signals
+from ptrue.signals.catalogue import SIGNALS, find_signals
+from ptrue.signals.observed import as_seen, observe
 from ptrue.signals.scorer import RawScorer, Scorer
-from ptrue.signals.signal import Setup
+from ptrue.signals.signal import Setup, Signal
 from ptrue.signals.suite_tasks import default_task
-from ptrue.signals.task import SELF_SCORING
+from ptrue.signals.task import AS_SENT, SELF_SCORING
 from ptrue.signals.task_options import PromptOptions, check_fit, logged_task
 from ptrue.stats.arrays import require_fraction
 from ptrue.stats.fitting import Target
@@ -57,6 +64,7 @@ def calibrate(
     judge_base_url: str | None = None,
     panel: Sequence[str] = (),
     head: HeadSource = None,
+    observer: ObserverSource | None = None,
     policy: PolicySource | None = None,
     risk: float = 0.1,
     delta: float = 0.1,
@@ -94,7 +102,9 @@ def calibrate(
     `description` says what kind of questions these are, for the profile to repeat. `run_dir`
     receives every row's answer and label. `grader` decides right and wrong where a row has no
     label. `by` names a column whose groups each get a threshold too. `head` is the folder of a
-    trained head, or several. Replies are stored as they come, so calling again resumes.
+    trained head, or several. If every row has sources, an observer's score is a signal too:
+    `observer` names another than the shipped one. Replies are stored as they come, so calling
+    again resumes.
     """
     require_fraction(risk, "risk")
     require_fraction(delta, "delta")
@@ -121,7 +131,14 @@ def calibrate(
         sufficiency.check_references(rows, marker := find_grader(grader))
     source = "given" if found.task else answer_source(rows)
     sufficiency.check_policy(plan, given=source != "generated" and not found.task)
-    if found.task or (source == "given" and (base_url is not None or own_answers)):
+    watcher = _observer(observer, named, [as_seen(row, task) for row in rows])
+    # Given answers and the observer's signals call for no language model.
+    alone = named is not None and all(observe([signal]) for signal in named)
+    unnamed = not (model or base_url or judge or panel or saved or own_answers or found.task)
+    observing = alone and unnamed and source == "given"
+    if observing:
+        model, task = ANY_MODEL.name, prompt.over(AS_SENT)
+    elif found.task or (source == "given" and (base_url is not None or own_answers)):
         task = prompt.over(found.task or logged_task(rows))
 
     options = ModelOptions(api_key, concurrency, timeout, device, precision, low_memory, ray)
@@ -138,15 +155,21 @@ def calibrate(
     names = [panel] if isinstance(panel, str) else panel
     members = tuple(pool.other(name, judge_base_url, JUDGE_KEY) for name in names)
     heads = open_heads([one.head for one in saved], backend, pool)
-    setup = Setup(task, backend, second or backend, members, heads)
+    opened = Observer.open(watcher, device) if watcher else None
+    setup = Setup(task, backend, second or backend, members, heads, opened, observing)
     steps: Sequence[PolicyStep] = assemble(PolicyStep(Rule(), setup, _UNFITTED), plan, pool)[0]
     # A profile carries only its own heads, so a step may not lean on another profile's.
     steps = [
-        r if r.setup.heads is heads else replace(r, setup=replace(r.setup, heads={})) for r in steps
+        r
+        if r.setup.heads is heads
+        else replace(r, setup=replace(r.setup, heads={}, observer=opened))
+        for r in steps
     ]
     pool.check_prices()
     require_untrained(rows, pool.models)
     check_fit(setup, rows)
+    if opened and (observer or named):
+        opened.reader.start()
     if grader == JUDGE:
         sufficiency.check_references(rows, marker := find_grader(grader, judge=setup.judge))
     for warning in (warnings := (*found.notes, *cautions(rows, marker))):
@@ -198,12 +221,29 @@ def calibrate(
     routing = setup.ik_signal if steps[0].rule.min_p_ik else None
     carried = tuple(one.head for name, one in heads.items() if name in used or name == routing)
     probes = tuple(dict(step.probes) for step in steps)
+    watcher = watcher if observe(map(SIGNALS.get, used)) else None
     stored = StoredProfile(
-        spec, _step_spec(steps[0]).scorer, stats, probes, learned.familiarity, carried
+        spec, _step_spec(steps[0]).scorer, stats, probes, learned.familiarity, carried, watcher
     )
     if run_dir is not None:
         run_folder.write(Path(run_dir), Profile(stored), learned.records)
     return Profile(stored)
+
+
+def _observer(
+    source: ObserverSource | None, named: Sequence[Signal] | None, rows: Sequence[Row]
+) -> ObserverHeads | None:
+    """The shipped one joins in unasked where it can, unless it was trained on these rows."""
+    asked = source is not None or observe(named or ())
+    if not asked and (named or not all(map(has_sources, rows))):
+        return None
+    if not any(map(has_sources, rows)):
+        raise InputError("An observer needs sources, and no row has any. Add a 'context' column.")
+    heads = shipped_heads() if source is None else read_observer(source)[0]
+    if asked:
+        remedy = "That would void the guarantee. Calibrate on other questions."
+        require_unseen("The observer", heads.trained_on, rows, remedy)
+    return heads if heads.trained_on.isdisjoint(map(question_digest, rows)) else None
 
 
 def _step_spec(step: PolicyStep) -> StepSpec:

@@ -14,6 +14,7 @@ from ptrue.grading.judge import grading_request
 from ptrue.models.jobs import play
 from ptrue.models.protocol import Choose, Generate, Model, ModelOutput, Request, Routed, is_served
 from ptrue.policy.run import PolicyStep
+from ptrue.signals.observed import observe
 from ptrue.signals.signal import Attempt, PaidSignal, Setup, Signal, Unmeasurable
 from ptrue.stats.arrays import Floats
 
@@ -67,7 +68,9 @@ class _StandIn:
 def estimate(
     steps: Sequence[PolicyStep], rows: Sequence[Row], signals: Iterable[Signal], judge_grades: bool
 ) -> Estimate:
-    paid = [signal for signal in signals if isinstance(signal, PaidSignal)]
+    paid = [
+        signal for signal in signals if isinstance(signal, PaidSignal) and not observe([signal])
+    ]
     sample = rows[:: max(1, len(rows) // _SAMPLED_ROWS)]
     tried = pilot_size(len(rows) - len(rows) // 2)
     least, most = np.zeros(3), np.zeros(3)

@@ -12,6 +12,7 @@ from ptrue.errors import InputError
 from ptrue.profiles.stats import SignalMetrics
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.measuring import Incomplete
+from ptrue.signals.observed import observe
 from ptrue.signals.scorer import Scorer
 from ptrue.signals.signal import Attempt, PaidSignal, Signal
 from ptrue.stats.arrays import Floats
@@ -58,7 +59,7 @@ def fit(
     weights = np.array([sample.draws.weights[indices].sum() for indices in alike])
     features = Features(correct, groups, make_folds(correct, rng, _FOLDS, groups), weights)
     if target.budget == 0:
-        signals = [signal for signal in signals if not isinstance(signal, PaidSignal)] or signals
+        signals = [s for s in signals if not isinstance(s, PaidSignal) or observe([s])] or signals
     chosen = select_signals(collector, whole, features, signals)
 
     cost = 0.0

@@ -10,6 +10,7 @@ from ptrue.calibration.collect import Collector
 from ptrue.errors import InputError
 from ptrue.models.protocol import Missing
 from ptrue.profiles.stats import SignalMetrics
+from ptrue.signals.observed import observe
 from ptrue.signals.signal import Attempt, PaidSignal, ProbeSignal, Signal
 from ptrue.stats.features import Features
 from ptrue.stats.linear import Linear
@@ -56,13 +57,14 @@ def select_signals(
     def usable(name: str) -> bool:
         return len(missing(name)) <= _MOST_MISSING * int(features.rows_with([name]).sum())
 
-    paid = [signal for signal in signals if isinstance(signal, PaidSignal)]
+    # An observer runs on the user's machine, and nobody bills for it.
+    paid: list[Signal] = [s for s in signals if isinstance(s, PaidSignal) and not observe([s])]
     for signal in signals:
         if isinstance(signal, ProbeSignal):
             states = np.array([signal.states(attempt.reading) for attempt in attempts])
             probes[signal.name], features.columns[signal.name] = fit_probe(states, correct, folds)
         elif signal not in paid:
-            extend(signal, len(attempts))
+            extend(signal, len(attempts), "Observing" if observe([signal]) else "")
     free_names = [name for name in features.columns if usable(name)]
     kept = _helpful(features, free_names)
 

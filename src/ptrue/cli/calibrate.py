@@ -12,7 +12,7 @@ from ptrue.files import check_target
 
 
 @o.shared(
-    "model signals head policy columns limit seed data_dir prices ray",
+    "model signals head observer policy columns limit seed data_dir prices ray",
     o.JUDGE,
     o.PROMPT,
     o.SERVER,

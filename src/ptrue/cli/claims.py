@@ -1,6 +1,7 @@
 """The `claims` command."""
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,6 +9,7 @@ from typer import Argument, Option
 
 import ptrue
 from ptrue.cli import options as o
+from ptrue.cli.score import route_for
 from ptrue.errors import InputError
 from ptrue.files import check_target
 
@@ -26,6 +28,9 @@ def claims(
         str | None, Option(help="The answer to score, or - for stdin. By default the model's own.")
     ] = None,
     context: Annotated[str | None, Option(help="Text that should back the answer.")] = None,
+    file: Annotated[
+        str | None, Option(help="Score every answer in this file, and write a table to -o.")
+    ] = None,
     calibration: Annotated[Path | None, Option(help="A file made by --fit.")] = None,
     threshold: Annotated[
         float | None, Option(help="Keep claims from this confidence up, uncertified.")
@@ -54,35 +59,51 @@ def claims(
     from ptrue.data.messages import to_row
     from ptrue.guard import claims as scoring
     from ptrue.guard.guard import calibrate_claims, engine_of
+    from ptrue.guard.routing import Route
+    from ptrue.guard.scored_file import ScoreOptions, claiming, score_table
     from ptrue.profiles.claims import read_calibration
     from ptrue.reporting.spans import write_spans
     from ptrue.signals.task_options import check_fit
 
     columns, limit = options.pop("columns") or None, options.pop("limit")
-    if fit is None:
-        _refuse({"--risk": risk, "--column": columns, "--limit": limit}, "goes only with --fit")
+    single = {"A question": question, "--answer": answer, "--context": context}
+    if drop and hedge:
+        raise InputError("Both --drop and --hedge are given. Keep one.")
+    if file is not None:
+        _refuse({**single, "--fit": fit, "--risk": risk}, "does not go with --file")
+        if target is None:
+            raise InputError("--file needs a file to write. Add -o claims.jsonl.")
+    elif fit is None:
+        _refuse({"--risk": risk}, "goes only with --fit")
+        _refuse({"--column": columns, "--limit": limit}, "goes only with --fit or --file")
         if question is None:
             raise InputError("There is no question. Give one, or calibrate with --fit DATA.")
-        if drop and hedge:
-            raise InputError("Both --drop and --hedge are given. Keep one.")
         row = to_row(question, context, *([] if answer is None else [_text_of(answer)]))
     else:
-        scored_only = {"A question": question, "--answer": answer, "--context": context}
         gating = {"--calibration": calibration, "--threshold": threshold}
         rewriting = {"--drop": drop or None, "--hedge": hedge or None}
-        _refuse({**scored_only, **gating, **rewriting}, "does not go with --fit")
+        _refuse({**single, **gating, **rewriting}, "does not go with --fit")
         if target is None:
             raise InputError("--fit needs a file to write. Add -o claims.json.")
     if target:
         check_target(target, fit, calibration, options["profile"], options["prompt_file"])
     if calibration is not None:  # Before a model is opened.
         read_calibration(calibration)
+    options |= {"threshold": threshold, "max_tokens": max_tokens}
+    longer: dict[str, Any] = {}
     if options["profile"] is None:  # The default prompt asks for a few words.
+        longer = {"max_tokens": max_tokens or _MAX_TOKENS}
         if options["system"] is None and options["prompt_file"] is None:
-            options["system"] = _SYSTEM
-        max_tokens = max_tokens or _MAX_TOKENS
+            longer["system"] = _SYSTEM
+    if file is not None:
+        route = Route(engine_of(ptrue.load(**options | longer))) if calibration else None
+        rewrite = ptrue.Claims.dropped if drop else ptrue.Claims.hedged if hedge else None
+        reading, work = ScoreOptions(columns, limit), claiming(calibration, rewrite)
+        found = score_table(route or route_for(options, **longer), file, target, reading, work)
+        _print_counts((one for _, one in found), str(target), as_json)
+        return
 
-    guard = ptrue.load(**options, threshold=threshold, max_tokens=max_tokens)
+    guard = ptrue.load(**options | longer)
     if fit is not None and target is not None:
         wanted = 0.1 if risk is None else risk
         fitted = calibrate_claims(
@@ -126,6 +147,24 @@ def _text_of(answer: str) -> str:
         return data.decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("The answer on stdin is not UTF-8 text. Convert it.") from None
+
+
+def _print_counts(answers: Iterable["Claims | None"], target: str, as_json: bool) -> None:
+    from ptrue.cli import output
+
+    counts = dict.fromkeys(("n", "unscored", *_COLOURS), 0)
+    for scored in answers:
+        counts["n"] += 1
+        counts["unscored"] += scored is None
+        for claim in scored.claims if scored else ():
+            counts[claim.label] += 1
+    if as_json:
+        output.print_json(counts | {"output": target})
+        return
+    labels = ", ".join(f"{counts[label]:,} {label}" for label in _COLOURS)
+    print(output.printable(f"Wrote {counts['n']:,} rows to {target}. Claims: {labels}."))
+    if counts["unscored"]:
+        print(f"Not checked: {counts['unscored']:,} (see 'reason').")
 
 
 def _print(scored: "Claims", rewritten: str | None, as_json: bool) -> None:

@@ -20,12 +20,12 @@ PROMPT = "system prompt_file max_tokens extra_body"
 JUDGE = "judge judge_base_url"
 SERVER = "base_url concurrency timeout"
 LOCAL = "device precision low_memory"
-GUARD = f"profile model {JUDGE} seed prices {SERVER} {LOCAL}"
+GUARD = f"profile observer model {JUDGE} seed prices {SERVER} {LOCAL}"
 
 
 def _shared(
     profile: Annotated[
-        Path | None, Option("--profile", "-p", help="A profile made by `ptrue calibrate`.")
+        Path | None, Option("--profile", "-p", help="A profile's file, or grounded or tools.")
     ] = None,
     model: Annotated[
         str | None,
@@ -40,6 +40,10 @@ def _shared(
     ] = None,
     head: Annotated[
         list[Path] | None, Option(metavar="DIR", help="A trained head. May be repeated.")
+    ] = None,
+    observer: Annotated[
+        str | None,
+        Option(help="What checks answers against sources: a trained folder, or a classifier."),
     ] = None,
     prices: Annotated[
         list[str] | None,

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ptrue.guard.result import Result
+from ptrue.observer.findings import doubtful_in, marked
 from ptrue.reporting.report import Report
 from ptrue.reporting.terminal import renderables
 from ptrue.runs.progress import plain_console
@@ -23,6 +24,16 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def printable(text: str) -> str:
     """A model's or a file's text, unable to steer the terminal."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def highlighted(text: str, stretches: Iterable[tuple[int, int]]) -> Text:
+    """With brackets around the stretches too, for where there is no colour."""
+    return Text.assemble(
+        *(
+            (f"[[{printable(piece)}]]", "bold reverse red") if doubtful else printable(piece)
+            for piece, doubtful in marked(text, stretches)
+        )
+    )
 
 
 def working(message: str) -> AbstractContextManager[Any]:
@@ -46,8 +57,10 @@ def print_result(result: Result, explain: bool) -> None:
         confidence = f"{result.confidence:.2f} (uncalibrated)"
     standing = " (certified)" if result.certified else f" (not certified: {result.reason})"
     console = plain_console()
+    answer = highlighted(result.answer, doubtful_in(result.spans))
+    answer.stylize("bold")
     for label, *parts in (
-        ("Answer", (printable(result.answer), "bold")),
+        ("Answer", answer),
         ("Confidence", printable(confidence)),
         ("Decision", (result.decision, _COLOURS[result.decision]), printable(standing)),
     ):

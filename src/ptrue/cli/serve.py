@@ -63,14 +63,19 @@ def serve(
         LedgerFile(db).close()
     with listen(host, port) as listener:
         from ptrue.cli import output
+        from ptrue.guard.guard import engine_of
+        from ptrue.models.absent import Absent
         from ptrue.server.app import build_app
 
         output.note("Loading the model")
         guard = ptrue.load(**options)
+        engine_of(guard).start()
         app, url = build_app(guard, settings), address(listener)
 
         def ready() -> None:
             gc.freeze()  # Or a request would now and then wait for a scan of every module.
+            if isinstance(engine_of(guard).gate.setup.model, Absent):
+                output.note("With no --base-url or --model, only /v1/score can be used.")
             if app.state.gateway.chat.promise.threshold is None:
                 output.note("There is no threshold, so answers are scored and released ungated.")
             key = " (with PTRUE_REVIEW_KEY)" if own_review_key else f"#key={review_key}"

@@ -25,6 +25,16 @@ SYNONYMS = {
     "conversation_id": ["conv_id", "chat_id", "thread_id", "session_id"],
     "confidence": ["conf", "confidence_score", "probability", "prob", "p_correct", "score"],
 }
+# These take a role only if no other column does, as files have them beside such columns too.
+_FALLBACKS = {
+    "question": ["user_input"],
+    "correct": ["supported"],
+    "context": ["retrieval_context", "sources", "documents", "retrieved_documents", "chunks"],
+    "tools": ["tools", "functions", "available_tools"],
+    "tool_calls": ["tool_calls"],
+    "system": ["system", "system_prompt"],
+    "spans": ["spans", "unsupported_spans", "labels"],
+}
 
 
 def _key(name: str) -> str:
@@ -55,6 +65,9 @@ def find_columns(
     free = [name for name in names if name not in found.values()]
     for role in roles:
         candidates = [name for name in free if role_of(name) == role]
+        if not candidates and not (role == "correct" and "reference" in found):
+            others = map(_key, _FALLBACKS.get(role, ()))
+            candidates = [name for key in others for name in free if _key(name) == key][:1]
         if role in chosen or not candidates:
             continue
         # An id changes no result, and `score` writes its confidence beside a user's own scores.

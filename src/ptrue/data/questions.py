@@ -1,14 +1,14 @@
 """From a table of questions to checked rows."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ptrue.data.benchmarks import is_benchmark, read_benchmark
 from ptrue.data.cells import as_list, at, is_blank, show
-from ptrue.data.columns import find_columns, missing_column, named_column, option
+from ptrue.data.columns import find_columns, missing_column, named_column, option, role_of
 from ptrue.data.layout import Repeatable
 from ptrue.data.messages import group_name
 from ptrue.data.records import Row
@@ -21,6 +21,15 @@ ROLES = (
     *("question", "messages", "reference", "answer"),
     *("correct", "context", "id", "conversation_id"),
 )
+_NO_PASSAGES: tuple[Any, ...] = (None, "", "[]", [])
+
+
+class RowReader(NamedTuple):
+    roles: Sequence[str]
+    parse: Callable[[Mapping[str, Any], str, Mapping[str, str], Purpose, bool], Row]
+
+
+QUESTIONS = RowReader(ROLES, parse_row)
 
 
 def load_rows(
@@ -39,7 +48,7 @@ def load_rows(
     """
     _check_purpose(purpose)
     whole = _benchmark(source, data_dir) or as_table(source)
-    pairs, _ = _checked(Scan.of(whole), columns, limit, purpose)
+    pairs, _ = _checked(Scan.of(whole), columns, limit, purpose, QUESTIONS)
     return [row for row, _ in pairs], whole.head(limit)
 
 
@@ -50,6 +59,7 @@ def scan_rows(
     limit: int | None = None,
     data_dir: Path | None = None,
     purpose: Purpose,
+    reader: RowReader = QUESTIONS,
 ) -> tuple[Iterable[tuple[Row, dict[str, Any]]], Scan]:
     """The rows of `load_rows`, each with its record, and the table that they are from.
 
@@ -58,7 +68,9 @@ def scan_rows(
     """
     _check_purpose(purpose)
     named = _benchmark(source, data_dir)
-    return _checked(Scan.of(named) if named else scan_table(source), columns, limit, purpose)
+    return _checked(
+        Scan.of(named) if named else scan_table(source), columns, limit, purpose, reader
+    )
 
 
 def _check_purpose(purpose: str) -> None:
@@ -72,16 +84,20 @@ def _benchmark(source: Source, data_dir: Path | None) -> Table | None:
 
 
 def _checked(
-    whole: Scan, columns: Mapping[str, str] | None, limit: int | None, purpose: Purpose
+    whole: Scan,
+    columns: Mapping[str, str] | None,
+    limit: int | None,
+    purpose: Purpose,
+    reader: RowReader,
 ) -> tuple[Iterable[tuple[Row, dict[str, Any]]], Scan]:
     table = whole.head(limit)
     with at(table.name):
-        found = _find_roles(whole, columns or {}, purpose)
+        found = _find_roles(whole, columns or {}, purpose, reader.roles)
 
     def pairs() -> Iterator[tuple[Row, dict[str, Any]]]:
         usable = purpose == "score"
         for place, record in table.placed:
-            row = parse_row(record, place, found, purpose, table.decimal_comma)
+            row = reader.parse(record, place, found, purpose, table.decimal_comma)
             usable = usable or bool(row.references) or row.correct is not None
             yield row, record
         if not usable:
@@ -94,11 +110,13 @@ def _checked(
     return Repeatable(pairs), table
 
 
-def _find_roles(table: Scan, chosen: Mapping[str, str], purpose: Purpose) -> dict[str, str]:
+def _find_roles(
+    table: Scan, chosen: Mapping[str, str], purpose: Purpose, roles: Sequence[str]
+) -> dict[str, str]:
     named = {role.strip().lower() for role, name in chosen.items() if name.strip()}
     if len(asking := named & {"question", "messages"}) == 1:  # naming one sets the other aside
         chosen = {**chosen, **dict.fromkeys({"question", "messages"} - asking, "")}
-    found = find_columns(table.columns, ROLES, chosen)
+    found = find_columns(table.columns, roles, chosen)
 
     def filled(role: str) -> Iterator[Any]:
         values = (record[found[role]] for record in table.records) if role in found else ()
@@ -107,9 +125,17 @@ def _find_roles(table: Scan, chosen: Mapping[str, str], purpose: Purpose) -> dic
     def is_empty(role: str) -> bool:
         return next(filled(role), None) is None
 
-    if not found.keys() & {"question", "messages"}:
+    # To DeepEval, `context` is what should have been retrieved. The model saw the other.
+    retrieved = None if "context" in chosen else named_column(table.columns, "retrieval_context")
+    if retrieved and any(record[retrieved] not in _NO_PASSAGES for record in table.records):
+        found["context"] = retrieved
+    if purpose == "score" and "correct" not in named and not role_of(found.get("correct", "")):
+        found.pop("correct", None)
+    summaries = "tools" in roles and found.keys() >= {"context", "answer"}
+    if not (summaries or found.keys() & {"question", "messages"}):
         raise missing_column(table.columns, "question")
-    has_answers = "answer" in found or "messages" in found or any(map(is_chat, filled("question")))
+    has_answers = bool(found.keys() & {"answer", "messages", "tool_calls"})
+    has_answers = has_answers or any(map(is_chat, filled("question")))
     if purpose == "score":
         if not has_answers:
             raise missing_column(table.columns, "answer")
@@ -148,4 +174,5 @@ def with_groups(rows: Sequence[Row], table: Table, by: str, most: int | None = N
 
 def with_group(row: Row, record: Mapping[str, Any], column: str) -> Row:
     with at(f"{row.where}, column {column!r}"):
-        return replace(row, group=group_name(record[column]))
+        group = group_name(record[column])
+    return replace(row, group=group, turns=tuple(replace(one, group=group) for one in row.turns))

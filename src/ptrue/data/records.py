@@ -117,6 +117,12 @@ class Row:
     """How many earlier rows of a calibration ask the same."""
     audited: tuple[str, bool] | None = None
     """The answer that a gateway ended with, and its label, whichever step gives it again."""
+    passages: tuple[str, ...] = ()
+    """The parts of `context`, if it was given as a list, which citations count."""
+    calls: tuple[ToolCall, ...] = ()
+    """The tool calls that came with `answer`."""
+    turns: tuple["Row", ...] = ()
+    """Each assistant turn of a logged conversation, for an observer to judge."""
 
     @property
     def question(self) -> str:

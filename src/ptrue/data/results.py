@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptrue.data import inspect_log, lm_eval_log, streaming
-from ptrue.data.cells import MISSING, as_label, as_text, at, flat, show
+from ptrue.data.cells import MISSING, as_label, as_list, as_text, at, flat, show
 from ptrue.data.columns import find_columns, missing_column, named_column, role_of
 from ptrue.data.layout import check_limit
 from ptrue.data.tables import Source, as_table
@@ -32,6 +32,7 @@ EXTRA_ROLES = (
     "certified",
     "reason",
     "caveats",
+    "spans",
 )
 MOST_GROUPS = 1000
 MISTAKES = 10
@@ -59,6 +60,8 @@ class Mistake:
     answer: str
     reference: str
     place: str
+    unsupported: tuple[tuple[int, int], ...] = ()
+    """What an observer marked in the answer."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,7 +265,18 @@ class _Rows:
             " | ".join(map(_text, cell)) if isinstance(cell, list) else _text(cell)
             for cell in cells
         )
-        return Mistake(confidence, question, answer, reference, self.stream.place(-order))
+        marks = _marks(record.get("spans"), answer)
+        return Mistake(confidence, question, answer, reference, self.stream.place(-order), marks)
+
+
+def _marks(cell: Any, answer: str) -> tuple[tuple[int, int], ...]:
+    """A column of that name may be another program's."""
+    found = []
+    with suppress(InputError, LookupError, TypeError, ValueError):
+        for span in as_list(cell) or ():
+            by = answer.index(span["text"]) - span["start"]
+            found += [(int(start + by), int(end + by)) for start, end in span["unsupported"]]
+    return tuple(found)
 
 
 def _texts(cells: Sequence[Any]) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from ptrue.data.cells import as_label, as_references, as_text, at, decoded, is_blank, show
 from ptrue.data.columns import option
-from ptrue.data.messages import to_messages, to_turns
+from ptrue.data.messages import passages_in, to_messages, to_turns
 from ptrue.data.records import Message, Row
 from ptrue.errors import InputError
 
@@ -30,11 +30,13 @@ def parse_row(
         with at(f"{place}, column {found[role]!r}"):
             return parse(record[found[role]])
 
-    asked, chat = cell("question", _question), cell("messages", _conversation)
+    asked, chat = cell("question", read_question), cell("messages", read_conversation)
     answer, references = cell("answer", as_text), cell("reference", as_references)
     correct = cell("correct", as_label)
+    context, passages = cell("context", read_context)
+    summary = bool(context and answer) and not (chat or asked)  # It answers no question.
     with at(place):
-        if not (turns := chat or asked):
+        if not (turns := chat or asked or (Message("user", ""),) * summary):
             raise InputError("the question is blank. Fill it in, or remove the row.")
         if turns[-1].tool_calls:
             raise InputError(
@@ -44,7 +46,7 @@ def parse_row(
         replied = turns[-1].role == "assistant"
         if replied and answer.strip() in ("", turns[-1].content.strip()):
             turns, answer = turns[:-1], answer or turns[-1].content
-        messages = to_messages(turns)
+        messages = to_messages(turns, may_be_blank=summary)
         if asked and chat and asked[-1].content.strip() != Row(messages).question.strip():
             raise InputError(
                 "the question differs from the last user turn of the messages. Pass "
@@ -73,7 +75,8 @@ def parse_row(
         references=references,
         answer=answer if answer or purpose == "score" else None,
         correct=correct,
-        context=cell("context", _context) or None,
+        context=context,
+        passages=passages,
         id=cell("id", as_text).strip() or None,
         conversation_id=cell("conversation_id", as_text).strip() or None,
         where=place,
@@ -87,13 +90,13 @@ def is_chat(value: Any) -> bool:
     return isinstance(value, list)
 
 
-def _question(value: Any) -> tuple[Message, ...]:
+def read_question(value: Any) -> tuple[Message, ...]:
     if is_chat(value):
-        return _conversation(value)
+        return read_conversation(value)
     return () if is_blank(value) else (Message("user", as_text(value).strip()),)
 
 
-def _conversation(value: Any) -> tuple[Message, ...]:
+def read_conversation(value: Any) -> tuple[Message, ...]:
     if is_blank(value):
         return ()
     if isinstance(value, str) and (value := decoded(text := value.strip())) is None:
@@ -104,13 +107,14 @@ def _conversation(value: Any) -> tuple[Message, ...]:
     return to_turns(value)
 
 
-def _context(value: Any) -> str:
-    """The context as one text. Several passages are joined by blank lines."""
-    if isinstance(value, str) and value.startswith(('["', "['")):
-        passages = decoded(value)
-        if isinstance(passages, list) and all(isinstance(p, str) for p in passages):
-            value = passages
-    return "\n\n".join(filter(None, map(as_text, value if isinstance(value, list) else [value])))
+def read_context(value: Any) -> tuple[str | None, tuple[str, ...]]:
+    """The context as one text, with blank lines between any passages, and those passages."""
+    if isinstance(value, str) and value.startswith(('["', "['", "[{")):
+        value = listed if isinstance(listed := decoded(value), list) else value
+    if not isinstance(value, list | dict):
+        return as_text(value) or None, ()
+    passages = passages_in(value)
+    return "\n\n".join(passages) or None, passages
 
 
 def _readings(text: str) -> list[str]:

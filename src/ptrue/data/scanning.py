@@ -11,7 +11,7 @@ from typing import Any
 
 from ptrue.data.formats import delimited, json_rows
 from ptrue.data.layout import Repeatable, Table, check_limit, tidied, under_header
-from ptrue.data.tables import Source, as_table, suffix_of
+from ptrue.data.tables import UNREADABLE, Source, as_table, is_gzip, open_text, suffix_of
 from ptrue.errors import InputError
 from ptrue.files import expanded
 
@@ -48,7 +48,7 @@ def scan_table(source: Source) -> Scan:
     """The table that `as_table` gives. CSV, TSV, JSON Lines and Parquet files stay on disk."""
     if isinstance(source, str | os.PathLike):
         # The whole reader knows more layouts of JSON, and says what is wrong with a bad file.
-        with suppress(InputError, OSError, UnicodeError):
+        with suppress(InputError, UnicodeError, *UNREADABLE):
             if (path := expanded(source).absolute()).is_file() and (scan := _scan_file(path)):
                 return scan
     return Scan.of(as_table(source))
@@ -57,14 +57,15 @@ def scan_table(source: Source) -> Scan:
 def _scan_file(path: Path) -> Scan | None:
     name, suffix = path.name, suffix_of(path)
     if suffix == ".jsonl":
-        return _surveyed(name, Repeatable(partial(json_rows.by_line, name, path)))
-    if suffix == ".parquet":
+        opened = partial(open_text, path, "utf-8", "\n")
+        return _surveyed(name, Repeatable(partial(json_rows.by_line, name, opened)))
+    if suffix == ".parquet" and not is_gzip(path):
         from ptrue.data.formats import parquet
 
         placed = Repeatable(partial(parquet.by_row, name, path))
         return _surveyed(name, placed, types=parquet.types_in(name, path))
     if suffix in (".csv", ".tsv"):
-        opened = partial(path.open, "r", encoding="utf-8-sig", newline="")
+        opened = partial(open_text, path, "utf-8-sig", "")
         with opened() as file:
             if "\0" in file.read(2):  # UTF-16
                 return None
@@ -84,7 +85,7 @@ def _surveyed(name: str, placed: Iterable[tuple[str, Any]], **details: Any) -> S
     def again() -> Iterator[tuple[str, dict[str, Any]]]:
         """Rows that were added since, as to a log, are left for another run."""
         missing = size
-        with suppress(InputError, OSError, UnicodeError):
+        with suppress(InputError, UnicodeError, *UNREADABLE):
             for place, record in islice(tidied(placed), size):
                 missing -= 1
                 yield place, {column: record.get(column) for column in empty}

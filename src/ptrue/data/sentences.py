@@ -26,6 +26,7 @@ _MARKDOWN = (
     .enable("table")
     .disable("inline")
 )
+_DIGIT = re.compile(r"\d")
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 # "1969. It was July." and a lone "42." are answers, which Markdown would read as numbered items.
 _NUMBER = re.compile(r"^\d{3,}(?=\.)|^\d+(?=\.[ \t]*\r?$)", re.MULTILINE)
@@ -56,11 +57,18 @@ class Span(NamedTuple):
     end: int
 
 
-def claim_spans(answer: str) -> list[Span]:
-    """In order and apart. Headings, questions, code, list markers and courtesies lie outside."""
+def claim_spans(answer: str, headings: bool = False) -> list[Span]:
+    """In order and apart. Questions, code, list markers and courtesies lie outside.
+
+    With `headings`, those count too, as do tables' headers and questions that hold a number.
+    """
     if len(answer) > MOST_CHARACTERS:
         raise _too_long(f"has {len(answer):,} characters, and the limit is {MOST_CHARACTERS:,}")
-    found = (span for span in _pieces(answer) if _asserts(answer[span.start : span.end]))
+    found = (
+        span
+        for span in _pieces(answer, headings)
+        if _asserts(answer[span.start : span.end]) or (headings and _DIGIT.search(answer, *span))
+    )
     spans = list(islice(found, MOST_CLAIMS + 1))
     if len(spans) > MOST_CLAIMS:
         raise _too_long(f"makes more than {MOST_CLAIMS} claims")
@@ -69,10 +77,15 @@ def claim_spans(answer: str) -> list[Span]:
 
 def unjudged(answer: str, spans: Sequence[Span]) -> str | None:
     """The first text outside the claims that might assert something, such as a heading."""
-    harmless = (s for s in _pieces(answer) if not re.search(r"\d", answer[s.start : s.end]))
+    harmless = (s for s in _pieces(answer) if not _DIGIT.search(answer, *s))
     edges = [0, *(edge for span in sorted({*spans, *harmless}) for edge in span), len(answer)]
     rest = "\n".join(answer[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
     return next((line.strip() for line in rest.splitlines() if not MARKERS.fullmatch(line)), None)
+
+
+def sentences_in(line: str) -> list[str]:
+    """Of plain text, such as a source."""
+    return [piece for start, end in _split(line) if (piece := line[start:end].strip())]
 
 
 def _too_long(size: str) -> InputError:
@@ -84,13 +97,14 @@ def _asserts(text: str) -> bool:
     return any(map(str.isalnum, text)) and not any(empty)
 
 
-def _pieces(answer: str) -> Iterator[Span]:
-    blocks = list(_blocks(answer))
+def _pieces(answer: str, headings: bool = False) -> Iterator[Span]:
+    blocks = list(_blocks(answer, headings))
     # One bold line may be the answer itself. Several, each with text after it, are headings.
     bold = {
         lines[0]
         for kind, lines in blocks
         if kind == "paragraph"
+        and not headings
         and _BOLD_LINE.fullmatch(answer, *lines[0])
         and lines[0] != blocks[-1][1][-1]
     }
@@ -102,8 +116,8 @@ def _pieces(answer: str) -> Iterator[Span]:
             yield from _sentences(answer, run)
 
 
-def _blocks(answer: str) -> Iterator[tuple[str, list[Span]]]:
-    """Each block that is not code or a heading: its kind, and its lines without their markers."""
+def _blocks(answer: str, headings: bool) -> Iterator[tuple[str, list[Span]]]:
+    """Each block that is not code: its kind, and its lines without their markers."""
     text = _NUMBER.sub(lambda match: "N" * len(match[0]), answer.replace("\0", "\ufffd"))
     lines = [Span(*match.span(1)) for match in _LINE.finditer(text)]
     tokens = _MARKDOWN.parse(text)
@@ -112,13 +126,13 @@ def _blocks(answer: str) -> Iterator[tuple[str, list[Span]]]:
     for index, token in enumerate(tokens):
         before, content = tokens[index - 1], token.content.strip()
         own = lines[slice(*token.map)] if token.map else []
-        if token.type == "tr_open" and before.type != "thead_open":
+        if token.type == "tr_open" and (headings or before.type != "thead_open"):
             kind, found = "row", [_trimmed(text, _trimmed(text, own[0], " \t|>"))]
         elif token.type == "code_block" and (_PROSE_END.search(content) or _MARKER.match(content)):
             kind, found = "indented", [_trimmed(text, line) for line in own]
         elif token.type == "inline" and (
             before.type == "paragraph_open"
-            or (before.type == "heading_open" and _PROSE_END.search(content))
+            or (before.type == "heading_open" and (headings or _PROSE_END.search(content)))
         ):
             kind = "item" if before.level else "paragraph"
             found = list(_located(text, own, token.content))

@@ -17,7 +17,7 @@ from typing import Any
 from ptrue.data.cells import is_blank
 from ptrue.data.formats.delimited import long_cells, unguarded
 from ptrue.data.layout import count_known
-from ptrue.data.tables import suffix_of
+from ptrue.data.tables import is_gzip, suffix_of
 
 Batch = tuple[Sequence[int], Mapping[str, Sequence[Any]]]
 """The numbers of some rows, and each wanted column's cells in them."""
@@ -57,7 +57,7 @@ def of_records(
 
 def of_file(path: Path) -> Iterator[Stream]:
     """Ways to stream the file, the quickest first."""
-    suffix = suffix_of(path)
+    suffix = None if is_gzip(path) else suffix_of(path)
     with suppress(Irregular):
         if suffix == ".parquet":
             yield _parquet(path)

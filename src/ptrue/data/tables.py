@@ -1,9 +1,11 @@
 """Reading a table from a file or from Python objects."""
 
+import gzip
 import os
+import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import IO, Any, Protocol
 
 from ptrue.data.cells import is_nan, show
 from ptrue.data.formats import delimited, json_rows
@@ -13,6 +15,7 @@ from ptrue.files import expanded
 
 __all__ = ["SUFFIXES", "Source", "Table", "as_table", "is_table", "read_table", "suffix_of"]
 
+UNREADABLE = (OSError, EOFError, zlib.error)
 SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx")
 _ALIASES = {".ndjson": ".jsonl", ".tab": ".tsv", ".pq": ".parquet"}
 
@@ -29,12 +32,26 @@ Source = str | os.PathLike[str] | Iterable[Mapping[str, Any]] | _PolarsFrame | _
 
 
 def is_table(path: Path) -> bool:
-    return path.suffix.lower() in (*SUFFIXES, *_ALIASES)
+    return _inner_suffix(path) in (*SUFFIXES, *_ALIASES)
+
+
+def is_gzip(path: Path) -> bool:
+    return path.suffix.lower() == ".gz"
+
+
+def open_text(path: Path, encoding: str, newline: str) -> IO[str]:
+    if is_gzip(path):
+        return gzip.open(path, "rt", encoding=encoding, newline=newline)
+    return path.open(encoding=encoding, newline=newline)
+
+
+def _inner_suffix(path: Path) -> str:
+    return (Path(path.stem) if is_gzip(path) else path).suffix.lower()
 
 
 def suffix_of(path: Path) -> str:
     """The one of SUFFIXES that says the file's format."""
-    suffix = _ALIASES.get(path.suffix.lower(), path.suffix.lower())
+    suffix = _ALIASES.get(_inner_suffix(path), _inner_suffix(path))
     if suffix not in SUFFIXES:
         raise InputError(
             f"{path}: the name does not end in a known table format. "
@@ -52,8 +69,10 @@ def read_table(path: str | os.PathLike[str]) -> Table:
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the name and the folder.")
         suffix, data = suffix_of(path), path.read_bytes()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the file.") from error
+        data = gzip.decompress(data) if is_gzip(path) else data
+    except UNREADABLE as error:
+        cause = getattr(error, "strerror", None) or "it is not a whole gzip file"
+        raise InputError(f"Cannot read {path}: {cause}. Check the file.") from error
     if not data:
         raise InputError(f"{path} is empty. Add some rows, or check that it is the right file.")
     if suffix == ".parquet":

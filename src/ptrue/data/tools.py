@@ -61,9 +61,9 @@ def read_tools(tools: object) -> tuple[Tool, ...]:
 
 
 def read_call(call: object) -> ToolCall:
-    """A call as OpenAI's API, its SDK or LangChain gives it, or a name and arguments."""
+    """A call as OpenAI, Anthropic or LangChain gives it, or a name and arguments."""
     function = _function(dict(call.sent or vars(call)) if isinstance(call, ToolCall) else call)
-    keys = [key for key in ("arguments", "args") if key in function]
+    keys = [key for key in ("arguments", "args", "input") if key in function]
     # Arguments under some other key must not pass for a call with none.
     if "name" not in function or (not keys and function.keys() - {"name", "id", "type"}):
         raise InputError(f"This is not one call of a function. Write it like {_CALL}.")
@@ -115,7 +115,7 @@ def _tool(given: object) -> Tool:
     description = function.get("description") or ""
     if not function.get("name") or not isinstance(description, str):
         raise InputError(f"{show(given)} is not a function's definition. Write it like {_TOOL}.")
-    schema = function.get("parameters")
+    schema = function.get("parameters", function.get("input_schema"))
     return Tool(function["name"], description, _json({} if schema is None else schema))
 
 

@@ -1,7 +1,9 @@
 """Writing a table, in the format that the file's suffix names."""
 
+import gzip
 import os
 import pickle
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -13,7 +15,7 @@ from ptrue.data.cells import at, plain
 from ptrue.data.formats import delimited, json_rows
 from ptrue.data.layout import Repeatable, check_distinct
 from ptrue.data.scanning import Scan
-from ptrue.data.tables import Table, suffix_of
+from ptrue.data.tables import Table, is_gzip, suffix_of
 from ptrue.files import HIDDEN, check_writable, replacing, writing
 
 
@@ -62,6 +64,16 @@ def write_table(
             json_rows.write(scratch, rows, lines=suffix == ".jsonl")
         else:
             delimited.write(scratch, columns, rows, "\t" if suffix == ".tsv" else ",")
+        if is_gzip(path):
+            _compress(scratch)
+
+
+def _compress(path: Path) -> None:
+    with path.open("r+b") as file, tempfile.TemporaryFile(prefix=HIDDEN, dir=path.parent) as whole:
+        shutil.copyfileobj(file, whole)
+        whole.seek(file.truncate(file.seek(0)))
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+            shutil.copyfileobj(whole, packed)
 
 
 class Spool:

@@ -5,24 +5,28 @@ from dataclasses import replace
 
 from ptrue.data.records import Row, ToolCall
 from ptrue.data.tools import Tool, schema_fault
+from ptrue.data.turns import offering
+from ptrue.errors import InputError
 from ptrue.guard.gate import Gate
 from ptrue.guard.result import Result
 from ptrue.guard.scope import BEST_OF, uncalibrated
 from ptrue.models.jobs import Cost, metered, together
-from ptrue.models.protocol import Job, Missing
+from ptrue.models.protocol import ANY_MODEL, Job, Missing
 from ptrue.signals import checks
 from ptrue.signals.support import SUPPORT
 from ptrue.signals.tool_call import TOOL_CALL
 
 
 def support(gate: Gate, row: Row) -> Job[Result]:
-    if _is_for(gate, SUPPORT.name):
+    if gate.setup.observing or _is_for(gate, SUPPORT.name):
         return (yield from gate.decide(row))
     value, cost = yield from metered(checks.check_support(gate.setup, row))
     return _plain(gate, row, SUPPORT.name, value, cost)
 
 
 def tool_call(gate: Gate, row: Row, call: ToolCall, tools: Sequence[Tool]) -> Job[Result]:
+    if gate.setup.observing:
+        return (yield from gate.decide(offering(replace(row, answer="", calls=(call,)), tools)))
     judged = checks.call_row(row, call, tools)
     if _is_for(gate, TOOL_CALL.name) and not schema_fault(call, tools):
         return (yield from gate.decide(judged))
@@ -32,6 +36,8 @@ def tool_call(gate: Gate, row: Row, call: ToolCall, tools: Sequence[Tool]) -> Jo
 
 def fields(gate: Gate, row: Row, texts: Mapping[str, str]) -> Job[dict[str, Result]]:
     """The fields are judged together, so each result shows the cost of them all."""
+    if gate.setup.judge.name == ANY_MODEL.name:
+        raise InputError("An observer does not judge fields. Name a language model with -m.")
     values, cost = yield from metered(checks.check_fields(gate.setup, row))
     return {
         path: _plain(gate, replace(row, answer=texts[path]), "p_true", value, cost)

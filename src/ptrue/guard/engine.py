@@ -34,11 +34,16 @@ class Engine:
     arrivals: Arrivals = field(default_factory=Arrivals)
 
     def extra(self, explain: bool) -> list[Signal]:
-        if not explain:
+        if not explain or self.gate.setup.observing:
             return list(self.signals)
         fitted = map(SIGNALS.__getitem__, self.gate.steps[0].probes)
         more = [*tokens.SIGNALS, *fitted, *heads.SIGNALS, P_TRUE]
         return [*self.signals, *(one for one in more if not obstacle(one, self.gate.setup))]
+
+    def start(self) -> None:
+        """Open any observer now, so that long work does not fail row by row."""
+        if observer := self.gate.setup.observer:
+            observer.reader.start()
 
     def job(self, row: Row, explain: bool) -> Job[Outcome]:
         check_fit(self.gate.setup, [row])

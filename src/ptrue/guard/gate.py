@@ -9,11 +9,10 @@ from ptrue.guard import scope
 from ptrue.guard.result import Decision, Result, Step
 from ptrue.guard.scope import Caveat
 from ptrue.models.jobs import metered
-from ptrue.models.protocol import Job, Missing, Model, ModelOutput
+from ptrue.models.protocol import Job, Missing, Model, ModelOutput, Rejected
 from ptrue.policy.run import PolicyStep, StepResult, run_policy, settled
 from ptrue.policy.spec import Ending, Rule
 from ptrue.profiles.profile import StoredProfile
-from ptrue.signals.checks import Rejected
 from ptrue.signals.heads import OpenHead
 from ptrue.signals.measuring import Values, known, measure
 from ptrue.signals.signal import Attempt, Setup, Signal
@@ -26,6 +25,7 @@ class Outcome:
     final: StepResult
     held: bool
     """Whether the gate turned the answer down. With no threshold, it only observes."""
+    caveats: Sequence[Caveat] = ()
 
 
 @dataclass(frozen=True)
@@ -74,6 +74,8 @@ class Gate:
         familiarity = self.profile.familiarity if self.profile else None
         unfamiliar = familiarity.is_unfamiliar(*tries[0].seen) if familiarity else None
         found = [*self._caveats(tries, final), *[scope.UNFAMILIAR] * bool(unfamiliar), *caveats]
+        if isinstance(final.confidence, Missing):
+            found = list(scope.of_missing(final.confidence))
         result = replace(
             self.result(row, final.answer, final.confidence, values, found, threshold),
             unfamiliar=unfamiliar,
@@ -83,7 +85,7 @@ class Gate:
             thinking=final.reply.thinking if isinstance(final.reply, ModelOutput) else None,
         )
         gated = threshold is not None or isinstance(final.confidence, Rejected)
-        return Outcome(result, tries, final, held=gated and result.decision != "accept")
+        return Outcome(result, tries, final, gated and result.decision != "accept", found)
 
     def decide(self, row: Row, extra: Sequence[Signal] = ()) -> Job[Result]:
         """The result alone, which does not keep the hidden states in memory."""
@@ -99,7 +101,7 @@ class Gate:
         threshold: float | None,
     ) -> Result:
         if isinstance(confidence, Missing):
-            caveats = [Caveat("no_confidence", confidence.reason, grave=True)]
+            caveats = scope.of_missing(confidence)
         decision: Decision = "abstain" if isinstance(confidence, Rejected) else "review"
         if threshold is not None and not isinstance(confidence, Rejected):
             passes = not isinstance(confidence, Missing) and confidence >= threshold
@@ -140,6 +142,8 @@ class Gate:
 
     def _caveats(self, tries: Sequence[StepResult], final: StepResult) -> Iterator[Caveat]:
         fitted = any(one is final for one in tries[: self.fitted_steps])
+        if isinstance(final.attempt, Attempt):
+            yield from scope.of_observed(final.attempt)
         if not (self.profile and fitted and isinstance(final.attempt, Attempt)):
             yield from scope.of_unfitted(final)
             return

@@ -4,6 +4,7 @@ import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from numpy.random import default_rng
 
@@ -12,17 +13,19 @@ from ptrue.calibration.claims import learn_claims
 from ptrue.data.cells import at, show
 from ptrue.data.claim_labels import read_labelled
 from ptrue.data.json_fields import json_fields
-from ptrue.data.messages import Question, to_row, with_context
+from ptrue.data.messages import Context, Question, to_reply, to_row, with_context
 from ptrue.data.records import Row
 from ptrue.data.tables import Source
 from ptrue.data.tools import read_call, read_tools
+from ptrue.data.turns import offering, with_reply
 from ptrue.errors import InputError, PtrueError
 from ptrue.guard import checks
 from ptrue.guard.claims import claims
 from ptrue.guard.engine import Engine
 from ptrue.guard.gate import Outcome, check_threshold
 from ptrue.guard.result import Claims, Result
-from ptrue.guard.scored_file import ScoreOptions, score_table
+from ptrue.guard.routing import Route
+from ptrue.guard.scored_file import ScoreOptions, score_table, scoring
 from ptrue.models.protocol import Failed, Inspect, Job, Missing, is_served
 from ptrue.profiles.claims import CalibrationSource, ClaimCalibration
 from ptrue.signals import choices, knowing
@@ -43,7 +46,7 @@ class Guard:
         self,
         question: Question,
         *,
-        context: str | None = None,
+        context: Context | None = None,
         group: str | None = None,
         explain: bool = False,
     ) -> Result:
@@ -54,7 +57,7 @@ class Guard:
         self,
         questions: Iterable[Question],
         *,
-        context: str | Sequence[str | None] | None = None,
+        context: str | Sequence[Context | None] | None = None,
         group: str | Sequence[str | None] | None = None,
         explain: bool = False,
         progress: bool = False,
@@ -78,7 +81,7 @@ class Guard:
         self,
         question: Question,
         *,
-        context: str | None = None,
+        context: Context | None = None,
         group: str | None = None,
         explain: bool = False,
     ) -> Result:
@@ -89,7 +92,7 @@ class Guard:
         self,
         questions: Iterable[Question],
         *,
-        context: str | Sequence[str | None] | None = None,
+        context: str | Sequence[Context | None] | None = None,
         group: str | Sequence[str | None] | None = None,
         explain: bool = False,
     ) -> list[Result]:
@@ -100,14 +103,23 @@ class Guard:
     def score(
         self,
         question: Question,
-        answer: str,
+        answer: str | Mapping[str, Any],
         *,
-        context: str | None = None,
+        context: Context | None = None,
+        tools: Sequence[object] | None = None,
         group: str | None = None,
         explain: bool = False,
     ) -> Result:
-        """Judge an answer from anywhere, as it is."""
-        return self._engine.results([to_row(question, context, answer, group=group)], explain)[0]
+        """Judge an answer from anywhere, as it is.
+
+        For an observer it may be the assistant's message with its calls, of the offered `tools`.
+        """
+        if isinstance(answer, Mapping) or hasattr(answer, "model_dump"):
+            row = with_reply(to_row(question, context, "", group=group), to_reply(answer))
+        else:
+            row = to_row(question, context, answer, group=group)
+        row = offering(row, read_tools(tools)) if tools else row
+        return self._engine.results([row], explain)[0]
 
     def score_file(
         self,
@@ -123,11 +135,11 @@ class Guard:
 
         Replies are stored as they come, so calling again resumes.
         """
-        options = ScoreOptions(columns, limit, explain, progress)
-        return list(score_table(self._engine, data, output, options))
+        options, route = ScoreOptions(columns, limit, progress), Route(self._engine)
+        return [result for _, result in score_table(route, data, output, options, scoring(explain))]
 
     def support(
-        self, question: Question, answer: str, *, context: str, threshold: float | None = None
+        self, question: Question, answer: str, *, context: Context, threshold: float | None = None
     ) -> Result:
         """Whether the context backs the answer, which is not the same as its being true."""
         row = with_context(to_row(question, context, answer))
@@ -139,7 +151,7 @@ class Guard:
         call: object,
         *,
         tools: Sequence[object],
-        context: str | None = None,
+        context: Context | None = None,
         threshold: float | None = None,
     ) -> Result:
         """Whether a tool call is right for the request. Run it only if the decision is `accept`."""
@@ -151,7 +163,7 @@ class Guard:
         question: Question,
         answer: str,
         *,
-        context: str | None = None,
+        context: Context | None = None,
         threshold: float | None = None,
     ) -> dict[str, Result]:
         """Judge each field of an answer in JSON. The keys are paths such as `items[0].price`."""
@@ -159,7 +171,7 @@ class Guard:
         return self._one(checks.fields(self._gate.at(threshold), row, json_fields(answer)))
 
     def triage(
-        self, question: Question, answers: Mapping[str, str], *, context: str | None = None
+        self, question: Question, answers: Mapping[str, str], *, context: Context | None = None
     ) -> dict[str, Result]:
         """Score several models' answers, given by the models' names. The best comes first."""
         if not isinstance(answers, Mapping) or not answers:
@@ -173,7 +185,7 @@ class Guard:
         question: Question,
         answer: str,
         *,
-        context: str | None = None,
+        context: Context | None = None,
         calibration: CalibrationSource | None = None,
     ) -> Claims:
         """Judge each sentence of a long answer. `calibration` comes from `calibrate_claims`."""
@@ -184,7 +196,7 @@ class Guard:
         question: Question,
         options: Sequence[str],
         *,
-        context: str | None = None,
+        context: Context | None = None,
         cutoff: float = 0.0,
     ) -> dict[str, float]:
         """The options whose raw probability is at least `cutoff`, the likeliest first."""
@@ -206,12 +218,12 @@ class Guard:
         with self._engine.collecting(resume=False) as collector:
             return learn_cutoff(collector, examples, risk)
 
-    def p_ik(self, question: Question, *, context: str | None = None) -> float:
+    def p_ik(self, question: Question, *, context: Context | None = None) -> float:
         """The probability that the model will answer rightly, from the question alone."""
         return self._p_ik([to_row(question, context)])[0]
 
     def p_ik_tokens(
-        self, question: Question, *, context: str | None = None
+        self, question: Question, *, context: Context | None = None
     ) -> list[tuple[str, float]]:
         """Each word or mark of the question, with the P(IK) of the question up to there."""
         tokens, rows = zip(*knowing.beginnings(to_row(question, context)), strict=True)
@@ -257,12 +269,17 @@ def calibrate_claims(
     """
     require_fraction(risk, "risk")
     require_count(seed, "seed", least=0)
+    if engine_of(guard).gate.setup.observing:
+        raise InputError(
+            "An observer's claims are calibrated already. To fit it to your own labels, "
+            "use `ptrue train observer`."
+        )
     answers = read_labelled(data, columns, limit)
     with engine_of(guard).collecting(resume=True, progress=progress) as collector:
         return ClaimCalibration(learn_claims(collector, answers, risk, default_rng(seed)))
 
 
-def _each(given: str | Sequence[str | None] | None, count: int, noun: str) -> list[str | None]:
+def _each(given: str | Sequence[Any] | None, count: int, noun: str) -> list[Any]:
     each = [given] * count if isinstance(given, str | None) else list(given)
     if len(each) != count:
         raise InputError(f"Got {len(each)} {noun} for {count} questions. Give one each.")

@@ -12,15 +12,19 @@ from ptrue.guard.guard import Guard
 from ptrue.guard.scope import of_guard
 from ptrue.models.opening import DEFAULT_MODEL
 from ptrue.models.pool import ModelOptions, ModelPool, is_same, model_name
+from ptrue.models.protocol import ANY_MODEL
 from ptrue.models.server import CONCURRENCY, TIMEOUT
+from ptrue.observer.observer import Observer, ObserverHeads
 from ptrue.policy.run import PolicyStep
 from ptrue.policy.spec import Policy, PolicySource, Rule, read_policy
 from ptrue.profiles.assembly import assemble, changed_model, open_judge, open_panel, stored_policy
 from ptrue.profiles.heads import HeadSource, beside_profile, open_heads, read_heads
+from ptrue.profiles.observers import ObserverSource, read_observer, shipped, shipped_heads
 from ptrue.profiles.profile import Profile, StoredProfile, read_profile
 from ptrue.signals.availability import raw_scorer
 from ptrue.signals.catalogue import SIGNALS, find_signals, require_added
 from ptrue.signals.knowing import has_p_ik
+from ptrue.signals.observed import GROUNDED, TOOL_USE, observe
 from ptrue.signals.signal import ProbeSignal, Setup, Signal
 from ptrue.signals.task import AS_SENT, SELF_SCORING, SHORT_ANSWERS
 from ptrue.signals.task_options import PromptOptions
@@ -37,6 +41,7 @@ def load(
     judge: str | os.PathLike[str] | None = None,
     judge_base_url: str | None = None,
     head: HeadSource = None,
+    observer: ObserverSource | None = None,
     policy: PolicySource | None = None,
     threshold: float | None = None,
     signals: str | Iterable[str] | None = None,
@@ -60,6 +65,9 @@ def load(
     by hand, uncertified. `policy` replaces the profile's. Weights load at the first question.
     `head` is the folder of a trained head, or several. With no profile, a head gives the
     confidence, under the model and prompt that it was trained for.
+
+    The shipped profiles "grounded" and "tools" judge any model's answers with an observer, a small
+    local model. `observer` names another: a trained one's folder, or a classifier or tagger.
     """
     check_threshold(threshold)
     allowed = None if signals is None else find_signals(signals)
@@ -67,30 +75,37 @@ def load(
     name = None if model is None else os.fspath(model)
     given = [saved.head for saved in read_heads(head)]
     plain = name in (None, DEFAULT_MODEL) and base_url is None and judge is None
-    if profile is None and plain and not given:
-        profile = SHIPPED_PROFILE
     stored = None if profile is None else read_profile(profile)
+    stored, watcher, observing = _observer_for(stored, observer, allowed)
+    if observing:
+        _refuse_beside_observer({"A judge": judge, "A head": head}, plan)
+        allowed = allowed or (None if stored else [GROUNDED])
+    elif profile is None and plain and not given:
+        stored = read_profile(SHIPPED_PROFILE)
     spec = stored.spec if stored else None
     for scorer in stored.scorers if stored else ():
         require_added(scorer.signals)
     prompt = PromptOptions(system, prompt_file, max_tokens, extra_body, seed)
     origin = spec or (given[0].spec if given else None)
-    task = prompt.over(origin.task if origin else SHORT_ANSWERS)
+    task = prompt.over(origin.task if origin else AS_SENT if observing else SHORT_ANSWERS)
 
     options = ModelOptions(api_key, concurrency, timeout, device, precision, low_memory, ray)
     pool = ModelPool(options, prices or {})
-    if origin:
+    if observing:
+        backend = pool.main(name or ANY_MODEL.name, base_url)
+    elif origin:
         backend = pool.main(name or origin.model.name, base_url, origin.model, origin.precision)
     else:
         backend = pool.main(model_name(name, base_url, DEFAULT_MODEL), base_url)
         if backend.self_scoring:
             task = prompt.over(SELF_SCORING)
-    if spec and not is_same(backend, spec.model):
+    if spec and not observing and not is_same(backend, spec.model):
         raise changed_model(spec.model, backend)
     second = open_judge(pool, judge, judge_base_url, spec)
     heads = open_heads(beside_profile(given, stored) if stored else given, backend, pool)
     panel = open_panel(pool, judge_base_url, stored)
-    setup = Setup(task, backend, second or backend, panel, heads)
+    opened = Observer.open(watcher, device) if watcher else None
+    setup = Setup(task, backend, second or backend, panel, heads, opened, observing)
     # A head that has seen the answer knows more of it, so it goes first.
     shown = [SIGNALS[h.spec.signal] for h in sorted(given, key=lambda h: h.spec.kind == "ik")]
     shown = allowed or shown
@@ -103,6 +118,7 @@ def load(
     else:
         _check_raw(allowed, probes)
         cause = "the profile's signals are left out" if stored else "there is no profile"
+        cause = "no head was trained for this observer" if observing and not stored else cause
         first = PolicyStep(
             Rule(), setup, raw_scorer(setup, shown[0] if shown else None, cause), probes
         )
@@ -115,6 +131,43 @@ def load(
     if policy is not None:
         _check_policy(gate)
     return Guard(Engine(gate, shown, task if origin else prompt.over(AS_SENT)))
+
+
+def _observer_for(
+    profile: StoredProfile | None, source: ObserverSource | None, signals: Sequence[Signal] | None
+) -> tuple[StoredProfile | None, ObserverHeads | None, bool]:
+    """The profile to use, any observer, and whether that observer judges alone."""
+    alone = all(observe([signal]) for signal in signals or ())
+    if profile and profile.spec.model == ANY_MODEL and not alone:
+        raise InputError(
+            "This profile has only an observer, whose signals are grounded and tool_use. "
+            "Leave out the other signals, or the profile."
+        )
+    own = profile.observer if profile else None
+    heads, trained = (own, None) if source is None else read_observer(source)
+    if profile and heads and not (own and own.same_as(heads)):
+        if profile.spec.population != "training_data":
+            raise InputError(
+                "This profile was not calibrated with that observer, so its numbers would mean "
+                "nothing. Leave one of them out, or pass the observer to `ptrue calibrate`."
+            )
+        return trained, heads, True
+    if profile:
+        wanted = shipped_heads() if not heads and observe(signals or ()) else heads
+        return profile, wanted, profile.spec.model == ANY_MODEL
+    if heads is None and signals and observe(signals):
+        trained = shipped("tools" if TOOL_USE in signals else "grounded")
+        heads = trained.observer
+    return trained if alone else None, heads, alone and heads is not None
+
+
+def _refuse_beside_observer(options: Mapping[str, object], policy: Policy | None) -> None:
+    given = {**options, "A policy with several steps": policy and policy.orders[1:]}
+    if unused := [name for name, value in given.items() if value]:
+        raise InputError(
+            f"{unused[0]} cannot be used where an observer judges alone. Leave it out, or pass "
+            "it to `ptrue calibrate`, which combines the observer with other signals."
+        )
 
 
 def _allows(signals: Sequence[Signal] | None, profile: StoredProfile) -> bool:

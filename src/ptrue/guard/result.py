@@ -1,12 +1,12 @@
 """An answer with its confidence and decision, and a long answer with one for each claim."""
 
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from ptrue.data.sentences import MARKERS
 from ptrue.models.jobs import Cost
-from ptrue.signals.signal import ScoredSpan
+from ptrue.observer.findings import ScoredSpan
 
 Decision = Literal["accept", "abstain", "review"]
 
@@ -50,6 +50,8 @@ class Result:
     """The parts of the answer that its signals scored one by one, if any did."""
     thinking: str | None = None
     """What a served reasoning model thought before it answered."""
+    turns: list["Result"] = field(default_factory=list, compare=False)
+    """For a logged conversation, each turn of the assistant. This result is the weakest's."""
 
     def to_dict(self) -> dict[str, Any]:
         # Not `asdict`, whose deep copies would be a twentieth of the gateway's time.
@@ -59,8 +61,19 @@ class Result:
             "trail": [vars(step).copy() for step in self.trail],
             "caveats": list(self.caveats),
             "spans": [vars(span).copy() for span in self.spans],
+            "turns": [turn.to_dict() for turn in self.turns],
             "cost": vars(self.cost).copy(),
         }
+
+
+def spans_in(given: str, result: Result) -> list[ScoredSpan]:
+    """A result's answer has no space before it. These spans count from the start of `given`."""
+    by = len(given) - len(given.lstrip()) if given.strip() else 0
+    return [
+        replace(span, start=span.start + by, end=span.end + by, unsupported=doubtful)
+        for span in result.spans
+        for doubtful in [tuple((start + by, end + by) for start, end in span.unsupported)]
+    ]
 
 
 Label = Literal["known", "unsure", "likely wrong"]
@@ -83,6 +96,8 @@ class Claim:
     support: float | None = None
     """The judge's raw probability that the context backs it, if there is a context."""
     reason: str | None = None
+    passage: str | None = None
+    """From an observer, the part of the sources that supports it best."""
 
 
 @dataclass(frozen=True, kw_only=True)

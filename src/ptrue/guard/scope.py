@@ -2,24 +2,31 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal, TypedDict
 
 from ptrue.data.cells import show
 from ptrue.data.sentences import unjudged
+from ptrue.errors import InputError
+from ptrue.models.protocol import ANY_MODEL, Missing, OutOfScope
+from ptrue.observer.sources import has_sources
+from ptrue.observer.statements import statements_in
 from ptrue.policy.run import PolicyStep, StepResult
 from ptrue.profiles.claims import Judging
 from ptrue.profiles.profile import BLANK, ProfileSpec
 from ptrue.profiles.prompts import is_known
 from ptrue.signals.claims import Judged
+from ptrue.signals.observed import as_seen
 from ptrue.signals.scorer import RawScorer
-from ptrue.signals.signal import Attempt
+from ptrue.signals.signal import Attempt, without_thinking
 
 Code = Literal[
     "no_confidence", "uncalibrated", "prompt_changed", "settings_changed", "model_changed",
     "judge_changed", "precision_changed", "policy_changed", "step_failed", "foreign_answer",
     "generated_answer", "mixed_answers", "context_changed", "unfamiliar", "manual_threshold",
-    "no_threshold", "unknown_group", "best_of_several", "unjudged_text",
+    "no_threshold", "unknown_group", "best_of_several", "unjudged_text", "uncertified_profile",
+    "no_sources", "other_language", "too_long", "several_turns",
 ]  # fmt: skip
 
 _SHAPE_THE_PROMPT = {"tools", "response_format"}
@@ -36,6 +43,8 @@ class Caveat:
 
 BY_HAND = Caveat("manual_threshold", "the threshold was set by hand")
 BEST_OF = Caveat("best_of_several", "picking the best of several answers inflates its confidence")
+UNCERTIFIED = Caveat("uncertified_profile", "the profile has not been certified on your answers")
+WHOLE_ANSWERS = Caveat("no_threshold", "the profile certifies whole answers, not their claims")
 UNFAMILIAR = Caveat("unfamiliar", "the question is unlike those of the calibration")
 
 
@@ -51,7 +60,7 @@ def standing(caveats: Iterable[Caveat]) -> Standing:
     return Standing(
         calibrated=not any(caveat.grave for caveat in found),
         certified=not found,
-        reason="; ".join(caveat.reason for caveat in found) or None,
+        reason="; ".join(dict.fromkeys(caveat.reason for caveat in found)) or None,
         caveats=list(dict.fromkeys(caveat.code for caveat in found)),
     )
 
@@ -60,10 +69,34 @@ def uncalibrated(reason: str) -> Caveat:
     return Caveat("uncalibrated", reason, grave=True)
 
 
+def of_missing(missing: Missing) -> Iterator[Caveat]:
+    yield Caveat("no_confidence", missing.reason, grave=True)
+    if isinstance(missing, OutOfScope):
+        yield Caveat(missing.code, missing.reason, grave=True)
+
+
+def of_turns(turns: int, without_sources: int) -> Iterator[Caveat]:
+    if turns > 1:
+        yield Caveat("several_turns", f"this is the confidence of the weakest of {turns} turns")
+    if without_sources:
+        reason = f"{without_sources} of the turns had no sources to be checked against"
+        yield Caveat("unjudged_text", reason)
+
+
+def of_observed(attempt: Attempt) -> Iterator[Caveat]:
+    """The choice of calls can be judged with no sources, but the text beside them cannot."""
+    row = as_seen(attempt.row, attempt.setup.task)
+    if attempt.setup.observing and not has_sources(row):
+        with suppress(InputError):  # Then it is too long to have a confidence.
+            if statements_in(without_thinking(attempt.reading.text)):
+                yield Caveat("unjudged_text", "there are no sources to check the text against")
+
+
 def of_guard(spec: ProfileSpec, steps: Sequence[PolicyStep], fitted: int) -> Iterator[Caveat]:
     """Those of every answer. The first `fitted` steps are as the profile calibrated them."""
     expected = [spec.precision, *(step.precision for step in spec.ladder)]
     pairs = [(expected[i], steps[i].setup.model.precision) for i in range(fitted)]
+    pairs = [] if spec.model == ANY_MODEL else pairs
     if spec.judge_precision:
         pairs.append((spec.judge_precision, steps[0].setup.judge.precision))
     pairs += [(spec.panel_precision or "", member.precision) for member in steps[0].setup.panel]
@@ -89,7 +122,12 @@ def of_unfitted(final: StepResult) -> Iterator[Caveat]:
 
 def of_answer(spec: ProfileSpec, tries: Sequence[StepResult], attempt: Attempt) -> Iterator[Caveat]:
     """`attempt` is the one, of these tries, that stands as the result."""
+    if spec.population == "training_data":
+        yield UNCERTIFIED
+        return
     row, task = tries[0].row, tries[0].step.setup.task
+    if attempt.reading.tool_calls:
+        yield uncalibrated("the profile was calibrated on answers, not on tool calls")
     known = is_known(task.prompt(row), spec.system_prompts, spec.prompt_pattern)
     if task.preamble != spec.task.preamble or not known:
         yield Caveat("prompt_changed", "the prompt differs from the profile's", grave=True)
@@ -166,5 +204,6 @@ def _source(spec: ProfileSpec, attempt: Attempt) -> Iterator[Caveat]:
             "the profile was calibrated on given answers, not the model's own; "
             "if this model wrote them, calibrate with --own-answers"
         )
-        # A served model's profile then reads only the answer's text, whoever wrote it.
-        yield Caveat("generated_answer", reason, grave=not spec.model.base_url)
+        # These profiles read only the answer's text, whoever wrote it.
+        any_text = spec.model.base_url or spec.model == ANY_MODEL
+        yield Caveat("generated_answer", reason, grave=not any_text)

@@ -2,13 +2,13 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ptrue.data.columns import named_column, role_of
 from ptrue.data.layout import Repeatable
@@ -20,32 +20,86 @@ from ptrue.data.writing import Spool, check_output, write_table
 from ptrue.errors import InputError, PtrueError
 from ptrue.files import claimed
 from ptrue.grading.catalogue import grade
+from ptrue.guard.claims import Unchecked, claims
 from ptrue.guard.engine import Engine
-from ptrue.guard.result import Result
+from ptrue.guard.result import Claims, Result, spans_in
+from ptrue.guard.routing import Route
+from ptrue.guard.turns import judge_turns
 from ptrue.models.protocol import Job
+from ptrue.profiles.claims import CalibrationSource
 from ptrue.runs.progress import one_by_one
 from ptrue.signals.task_options import check_fit
 
-_ADDED = ("confidence", "decision", "calibrated", "certified", "reason", "caveats")
+_ALWAYS = ("confidence", "decision", "calibrated", "certified", "reason", "caveats")
+_ORDER = (*_ALWAYS, "unfamiliar", "spans", "turns", "claims", "text", "signals")
 # A profile names its grader, and must not be able to start a program, a download or a bill.
 _PLAIN_GRADERS = (None, "match", "exact", "f1", "number", "choice")
+
+T = TypeVar("T")
+Cells = dict[str, Any]
+Work = Callable[[Engine, Row], Job[tuple[T, Cells]]]
+"""What is done to each row. It gives a result, and the cells to add."""
 
 
 @dataclass(frozen=True)
 class ScoreOptions:
     columns: Mapping[str, str] | None = None
     limit: int | None = None
-    explain: bool = False
     progress: bool = True
 
 
+def scoring(explain: bool) -> Work[Result]:
+    def work(engine: Engine, row: Row) -> Job[tuple[Result, Cells]]:
+        result = yield from judge_turns(engine.gate, row, engine.extra(explain))
+        cells = {name: getattr(result, name) for name in _ALWAYS}
+        cells["caveats"] = " ".join(result.caveats) or None
+        if result.unfamiliar is not None:
+            cells["unfamiliar"] = result.unfamiliar
+        if engine.gate.setup.observer and len(result.turns) < 2:
+            cells["spans"] = list(map(vars, spans_in(row.answer or "", result)))
+        if result.turns:
+            cells["turns"] = list(map(_turn, result.turns))
+        return result, cells | ({"signals": result.signals} if explain else {})
+
+    return work
+
+
+def claiming(
+    calibration: CalibrationSource | None, rewrite: Callable[[Claims], str] | None
+) -> Work[Claims | None]:
+    def work(engine: Engine, row: Row) -> Job[tuple[Claims | None, Cells]]:
+        try:
+            found = yield from claims(engine.gate, row, calibration)
+        except Unchecked as error:
+            return None, {"confidence": None, "reason": str(error)}
+        cells = {name: getattr(found, name) for name in _ALWAYS if name != "decision"}
+        cells |= {
+            "caveats": " ".join(found.caveats) or None,
+            "claims": list(map(vars, found.claims)),
+        }
+        return found, cells | ({"text": rewrite(found)} if rewrite else {})
+
+    return work
+
+
+def _turn(result: Result) -> Cells:
+    cells = {name: getattr(result, name) for name in ("answer", "confidence", "decision", "reason")}
+    return cells | {"spans": list(map(vars, result.spans))}
+
+
 def score_table(
-    engine: Engine, data: Source, output: str | os.PathLike[str] | None, options: ScoreOptions
-) -> Iterator[Result]:
+    route: Route,
+    data: Source,
+    output: str | os.PathLike[str] | None,
+    options: ScoreOptions,
+    work: Work[T],
+) -> Iterator[tuple[Row, T]]:
     """Each row's result, in order and in constant memory. The output is written after the last."""
-    pairs, table = scan_rows(data, columns=options.columns, limit=options.limit, purpose="score")
-    gate, extra = engine.gate, engine.extra(options.explain)
-    spec = gate.profile.spec if gate.profile else None
+    pairs, table = scan_rows(
+        data, columns=options.columns, limit=options.limit, purpose="score", reader=route.reader
+    )
+    profile = route.named.gate.profile if route.named else None
+    spec = profile.spec if profile else None
     by = named_column(table.columns, spec.by) if spec and spec.by else None
     rows = Repeatable(
         lambda: ((with_group(r, cells, by) if by else r, cells) for r, cells in pairs)
@@ -59,15 +113,18 @@ def score_table(
                 "Name another output file."
             )
     referenced = False
+    used: dict[int, Engine] = {}
     for row, _ in rows:
-        check_fit(gate.setup, [row])
-        referenced = referenced or bool(row.references)
+        check_fit((engine := route.engine(row)).gate.setup, [row])
+        used[id(engine)], referenced = engine, referenced or bool(row.references)
+    for engine in used.values():
+        engine.start()
     started: deque[tuple[Row, dict[str, Any]]] = deque()
 
-    def jobs() -> Iterator[Job[Result]]:
+    def jobs() -> Iterator[Job[tuple[T, Cells]]]:
         for row, record in rows:
             started.append((row, record))
-            yield gate.decide(row, extra)
+            yield work(route.engine(row), row)
 
     with ExitStack() as stack:
         scored = None
@@ -75,14 +132,13 @@ def score_table(
             stack.enter_context(claimed(path := Path(output)))
             # Data from Python is in memory already, and may hold objects that cannot be saved.
             kept: Spool | list[Any] = stack.enter_context(closing(Spool(path))) if from_file else []
-            grader = spec.grader if spec else None
-            scored = _Scored(path, table, kept, options.explain, referenced, grader)
+            scored = _Scored(path, table, kept, referenced, spec.grader if spec else None)
         with closing(engine.finishing(jobs(), resume=True)) as finishing:
-            for result in one_by_one(finishing, table.size, "Scoring", options.progress):
+            for result, cells in one_by_one(finishing, table.size, "Scoring", options.progress):
                 row, record = started.popleft()
                 if scored:
-                    scored.add(row, record, result)
-                yield result
+                    scored.add(row, record, cells)
+                yield row, result
         if scored:
             scored.write()
 
@@ -94,31 +150,28 @@ class _Scored:
     path: Path
     table: Scan
     kept: Spool | list[Any]
-    explain: bool
     referenced: bool
     grader: str | None
-    flagged: bool = False
+    added: set[str] = field(default_factory=set)
 
     @cached_property
     def grades(self) -> bool:
         labelled = any(role_of(name) == "correct" for name in self.table.columns)
         return self.referenced and not labelled and self.grader in _PLAIN_GRADERS
 
-    def add(self, row: Row, record: Mapping[str, Any], result: Result) -> None:
-        self.flagged = self.flagged or result.unfamiliar is not None
-        scores = {name: getattr(result, name) for name in (*_ADDED, "unfamiliar", "signals")}
-        scores["caveats"] = " ".join(result.caveats) or None
+    def add(self, row: Row, record: Mapping[str, Any], scores: Cells) -> None:
+        self.added.update(scores)
         self.kept.append((record, scores, _graded(row, self.grader) if self.grades else None))
 
     def write(self) -> None:
-        added = [*_ADDED, *["unfamiliar"] * self.flagged, *["signals"] * self.explain]
+        added = [name for name in _ORDER if name in self.added]
         names = {name: _kept_as(name, added, self.table.columns) for name in self.table.columns}
 
         def records() -> Iterator[dict[str, Any]]:
             for record, scores, correct in self.kept:
                 yield (
                     {names[name]: value for name, value in record.items()}
-                    | {name: scores[name] for name in added}
+                    | {name: scores.get(name) for name in added}
                     | ({"correct": correct} if self.grades else {})
                 )
 

@@ -4,10 +4,12 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
-from typing import Protocol
+from typing import Protocol, Self
 
-from ptrue.errors import InputError, needing
+from ptrue.errors import InputError, PtrueError, needing
 from ptrue.models.protocol import Classify, Identity, Missing, ModelOutput, Reply, Request, Tag
 
 NLI_LABELS = ("entailment", "neutral", "contradiction")
@@ -20,14 +22,44 @@ class Network(Protocol):
     def read(self, requests: Sequence[Classify | Tag]) -> Sequence[Reply]: ...
 
 
+@dataclass(frozen=True)
+class Description:
+    name: str
+    revision: str
+    """A commit, or the fingerprint of a folder."""
+    tags: bool
+    labels: tuple[str, ...]
+    context: int
+
+
 def is_installed() -> bool:
     return all(sys.modules.get(name) or find_spec(name) for name in ("torch", "transformers"))
 
 
-def open_network(identity: Identity, tags: bool) -> Network:
+def describe(name: str) -> Description:
+    """Find a classifier or tagger, in a folder or on Hugging Face."""
+    with needing("local", "An observer"):
+        from ptrue.models.local import classifier
+    return classifier.describe(name)
+
+
+def open_network(identity: Identity, tags: bool, device: str | None = None) -> Network:
     with needing("local", "it"):
         from ptrue.models.local.classifier import LocalClassifier
-    return LocalClassifier(identity, tags)
+    return LocalClassifier(identity, tags, device)
+
+
+def open_matcher(identity: Identity, tags: bool, device: str | None = None) -> Network:
+    """For `Classify`, it gives how alike the two texts are, as `number`."""
+    with needing("local", "it"):
+        from ptrue.models.local.embedder import LocalEmbedder
+    return LocalEmbedder(identity.name, revision=identity.revision, device=device)
+
+
+@dataclass
+class _Loaded:
+    network: Network | None = None
+    failure: tuple[Missing, float] | None = None
 
 
 class _Waiting(threading.local):
@@ -36,7 +68,7 @@ class _Waiting(threading.local):
 
 
 class Classifier:
-    """Only `step` opens its network. Guards share one, so each thread has its own requests."""
+    """Its network opens when first needed. Guards share one, so each thread has its own requests."""
 
     precision, remote, self_scoring = "float32", False, False
 
@@ -50,10 +82,23 @@ class Classifier:
         self.name, self.identity = name, Identity(name, f"{name}@{revision}", revision)
         self.operations = frozenset[type[Request]]([operation])
         self._opener = opener
-        self._network: Network | None = None
-        self._failure: tuple[Missing, float] | None = None
+        self._loaded = _Loaded()
+        self._reduce: Callable[[ModelOutput], ModelOutput] | None = None
         self._lock = threading.Lock()
         self._mine = _Waiting()
+
+    def reduced(self, by: Callable[[ModelOutput], ModelOutput], key: str) -> Self:
+        """The same network, whose outputs pass through a function before they are stored."""
+        other = copy(self)
+        other.identity = replace(self.identity, fingerprint=f"{self.identity.fingerprint}+{key}")
+        other._reduce, other._mine = by, _Waiting()
+        return other
+
+    def start(self) -> None:
+        """Open the network now, so that long work does not fail row by row."""
+        with self._lock:
+            if isinstance(failure := self._opened(), Missing):
+                raise PtrueError(f"Nothing can be scored, as {failure.reason}.")
 
     def check(self, request: Request) -> None:
         """Only the network knows its length, and a longer request's reply is missing."""
@@ -84,17 +129,29 @@ class Classifier:
             self._mine.requests.pop(ticket, None)
 
     def _read(self, requests: Sequence[Classify | Tag]) -> Sequence[Reply]:
-        if self._failure and time.monotonic() < self._failure[1]:
-            return [self._failure[0]] * len(requests)
+        if isinstance(network := self._opened(), Missing):
+            return [network] * len(requests)
         try:
-            self._network = self._network or self._opener(self.identity, Tag in self.operations)
-            return self._network.read(requests)
-        except Exception as error:  # Downloading, loading and running share no narrower base.
-            cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-            failure = Missing(f"the classifier {self.name} failed: {cause}")
-            if self._network is None:  # Each try at a download can take long to fail.
-                self._failure = failure, time.monotonic() + _SECONDS_BEFORE_RETRY
-            return [failure] * len(requests)
+            replies = network.read(requests)
+        except Exception as error:  # Its errors share no narrower base.
+            return [self._failure(error)] * len(requests)
+        reduce = self._reduce
+        return [reduce(r) if reduce and isinstance(r, ModelOutput) else r for r in replies]
+
+    def _opened(self) -> Network | Missing:
+        loaded = self._loaded
+        if loaded.failure and time.monotonic() < loaded.failure[1]:
+            return loaded.failure[0]
+        try:
+            loaded.network = loaded.network or self._opener(self.identity, Tag in self.operations)
+        except Exception as error:  # Each try at a download can take long to fail.
+            loaded.failure = self._failure(error), time.monotonic() + _SECONDS_BEFORE_RETRY
+            return loaded.failure[0]
+        return loaded.network
+
+    def _failure(self, error: Exception) -> Missing:
+        cause = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+        return Missing(f"the classifier {self.name} failed: {cause}")
 
 
 # Profiles hold weights for this very model's outputs, so the commit is fixed.

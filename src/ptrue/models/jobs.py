@@ -68,9 +68,11 @@ def recorded(job: Job[T]) -> Job[tuple[T, dict[Routed, ModelOutput]]]:
     return result, made
 
 
-def exchanged(job: Job[T]) -> Job[tuple[T, dict[Call, Reply]]]:
+def exchanged(
+    job: Job[T], memory: dict[Call, Reply] | None = None
+) -> Job[tuple[T, dict[Call, Reply]]]:
     """The job's result and its replies. A request that it repeats is answered from memory."""
-    seen: dict[Call, Reply] = {}
+    seen = {} if memory is None else memory
     try:
         calls = next(job)
         while True:

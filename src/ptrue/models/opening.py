@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptrue.errors import InputError, needing
-from ptrue.models.protocol import Identity, Model, Price
+from ptrue.models.absent import Absent
+from ptrue.models.protocol import ANY_MODEL, Identity, Model, Price
 from ptrue.models.server import CONCURRENCY, TIMEOUT, Server
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
@@ -47,6 +48,8 @@ def open_model(
             base_url, key or None, price=price, concurrency=concurrency, timeout=timeout
         )
         return RemoteModel(name, replace(server, key_advice=key_advice or server.key_advice), known)
+    if name == ANY_MODEL.name:
+        return Absent()
     if ray is not None:
         from ptrue.models.cluster.connection import connect
 

@@ -71,6 +71,8 @@ class Classify:
     prompt: str
     text: str
     labels: tuple[str, ...]
+    states: bool = False
+    """Whether to give the hidden states of the pair as a whole, and of each token of `text`."""
 
 
 @dataclass(frozen=True)
@@ -102,10 +104,11 @@ class ModelOutput:
     """Whether every token was the model's first choice."""
     prompt_states: States | None = None
     reply_states: States | None = None
+    """A classifier gives them for each token: [tokens, layers, width]."""
     thinking: str | None = None
     tool_calls: tuple[ToolCall, ...] = ()
     offsets: tuple[tuple[int, int], ...] = ()
-    """Where each tagged token starts and ends in its text."""
+    """Where each tagged or classified token starts and ends in its text."""
     number: float | None = None
     """What a user's function returned."""
     usage: tuple[int, int] | None = None
@@ -130,6 +133,18 @@ class Failed(Missing):
     status: int = 502
     code: str | None = None
     retry_after: float | None = None
+
+
+@dataclass(frozen=True)
+class Rejected(Missing):
+    """A tool call that does not fit its schema, and so needs no further judging."""
+
+
+@dataclass(frozen=True)
+class OutOfScope(Missing):
+    """An answer that an observer cannot judge. `code` is its caveat."""
+
+    code: Literal["no_sources", "other_language", "too_long", "unjudged_text"]
 
 
 Request: TypeAlias = Generate | Likelihood | Choose | Inspect | Classify | Tag
@@ -180,6 +195,10 @@ class Identity:
     base_url: str | None = None
     verdicts: Literal["completions", "chat", "none"] | None = None
     """The route from which a server's probabilities of verdicts are read."""
+
+
+ANY_MODEL = Identity("any model", "")
+"""Of a profile that judges answers whoever wrote them."""
 
 
 class Model(Protocol):

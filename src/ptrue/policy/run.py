@@ -8,9 +8,9 @@ from math import inf
 from ptrue.data.records import Row
 from ptrue.data.tools import call_text, read_call, read_tools
 from ptrue.models.jobs import together
-from ptrue.models.protocol import Blocking, Job, Missing, ModelOutput, Reply, Routed
+from ptrue.models.protocol import Blocking, Job, Missing, ModelOutput, Rejected, Reply, Routed
 from ptrue.policy.spec import Rule
-from ptrue.signals.checks import Rejected, check_call
+from ptrue.signals.checks import check_call
 from ptrue.signals.knowing import p_ik
 from ptrue.signals.measuring import Incomplete, Values, attempt_from, attempt_row
 from ptrue.signals.scorer import RawScorer, Scorer

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ptrue.errors import InputError
 from ptrue.models.pool import JUDGE_KEY, ModelPool, is_same
 from ptrue.models.protocol import Identity, Model, is_served
+from ptrue.observer.observer import Observer
 from ptrue.policy.retrieval import open_search
 from ptrue.policy.run import PolicyStep
 from ptrue.policy.spec import Order, Policy
@@ -118,11 +119,14 @@ def _escalation(
             "Escalate to its model instead, and calibrate the policy as a whole."
         )
     setup = replace(setup, heads=open_heads(profile.heads, model, pool))
+    if profile.observer:
+        setup = replace(setup, observer=Observer.open(profile.observer, pool.options.device))
     return PolicyStep(rule, setup, profile.scorer, profile.probes[0])
 
 
 def _setup(task: Task, model: Model, base: Setup) -> Setup:
-    return Setup(task, model, model if base.judge is base.model else base.judge, base.panel)
+    judge = model if base.judge is base.model else base.judge
+    return Setup(task, model, judge, base.panel, observer=base.observer)
 
 
 def _together(one: Identity, other: Identity) -> bool:

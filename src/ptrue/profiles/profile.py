@@ -5,6 +5,7 @@ import math
 import os
 import zipfile
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
@@ -14,7 +15,10 @@ from pydantic import TypeAdapter
 from ptrue.errors import InputError
 from ptrue.files import expanded, replacing
 from ptrue.formats import require_version, undamaged
+from ptrue.models.classifier import Description
 from ptrue.models.protocol import Identity
+from ptrue.observer.observer import ObserverHeads
+from ptrue.observer.text_head import under, within
 from ptrue.policy.spec import Ending, Rule
 from ptrue.profiles.prompts import Pattern
 from ptrue.profiles.stats import CalibrationStats
@@ -22,19 +26,25 @@ from ptrue.signals import heads
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.custom import PREFIX
 from ptrue.signals.heads import Head, HeadSpec
+from ptrue.signals.observed import observe
 from ptrue.signals.scorer import Scorer
 from ptrue.signals.signal import ProbeSignal
 from ptrue.signals.task import Task
 from ptrue.stats.familiarity import Familiarity
 from ptrue.stats.linear import Linear
 
-VERSION = 4
+VERSION = 5
+SHIPPED = {name: Path(__file__).with_name(f"{name}.ptrue") for name in ("grounded", "tools")}
+IN_FOLDER = "observer.ptrue"
+"""The profile in a folder from `ptrue train observer`."""
+_OBSERVER = "observer"
 _HEADS = "heads/"
 _FAMILIAR = "familiar/"
 _MOST_BYTES = 256 * 2**20
 
 AnswerSource = Literal["generated", "given", "mixed"]
-Population = Literal["traffic", "distinct_questions"]
+Population = Literal["traffic", "distinct_questions", "training_data"]
+"""The rows that a threshold was chosen on. Training data certify nothing."""
 BLANK = ""
 """The group of a row that names none."""
 
@@ -97,6 +107,7 @@ class _Document:
     scorer: Scorer
     findings: CalibrationStats
     heads: tuple[HeadSpec, ...] = ()
+    observer: Description | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +119,7 @@ class StoredProfile:
     """For each step."""
     familiarity: Familiarity | None = None
     heads: tuple[Head, ...] = ()
+    observer: ObserverHeads | None = None
 
     @property
     def scorers(self) -> tuple[Scorer, ...]:
@@ -138,7 +150,8 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         own = self._stored
-        document = _Document(own.spec, own.scorer, own.stats, tuple(h.spec for h in own.heads))
+        specs, reader = tuple(h.spec for h in own.heads), own.observer and own.observer.reader
+        document = _Document(own.spec, own.scorer, own.stats, specs, reader)
         content = {"version": VERSION, **TypeAdapter(_Document).dump_python(document)}
         arrays = {
             _prefix(index) + name: probe.vector
@@ -148,6 +161,8 @@ class Profile:
         arrays |= {_HEADS + head.spec.signal: head.readout.vector for head in own.heads}
         if own.familiarity:
             arrays |= {_FAMILIAR + name: array for name, array in vars(own.familiarity).items()}
+        if own.observer:
+            arrays |= under(_OBSERVER, own.observer.arrays)
         members = {
             "profile.json": json.dumps(content, indent=1).encode(),
             "probes.safetensors": safetensors.numpy.save(arrays),
@@ -158,13 +173,20 @@ class Profile:
                 file.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
 
 
+def find_profile(path: Path) -> Path:
+    """A user's own file, or folder of a trained observer, wins over a shipped name."""
+    own = next(filter(Path.is_file, (path, path / IN_FOLDER)), None)
+    return own or SHIPPED.get(str(path), path)
+
+
 def read_profile(source: Profile | str | os.PathLike[str]) -> StoredProfile:
     if isinstance(source, Profile):
         return source._stored
-    path = expanded(source)
+    path = find_profile(expanded(source))
     if not path.is_file():
         raise InputError(
-            f"There is no profile at {path}. Check the path, or make one with `ptrue calibrate`."
+            f"There is no profile at {path}. Check the path, or make one with `ptrue calibrate`. "
+            f"The shipped ones are {' and '.join(SHIPPED)}."
         )
     remedy = "Restore it from a copy, or run `ptrue calibrate` again."
     with undamaged(f"{path} is damaged, or is not a profile", remedy):
@@ -186,19 +208,22 @@ def _checked(document: _Document, arrays: bytes) -> StoredProfile:
     if not all(np.isfinite(vector).all() for vector in vectors.values()):
         raise ValueError("a weight is not a finite number")
     carried = {t.signal: Head(t, Linear.of(vectors[_HEADS + t.signal])) for t in document.heads}
+    reader = document.observer
+    observer = ObserverHeads.of(reader, within(_OBSERVER, vectors)) if reader else None
     probes = []
     for index, scorer in enumerate((document.scorer, *(step.scorer for step in spec.ladder))):
         own = {name: vectors[key] for name in SIGNALS if (key := _prefix(index) + name) in vectors}
         probes.append({name: Linear.of(v) for name, v in own.items()})
         _check_scorer(scorer, {*probes[-1], *carried})
+        if observe(map(SIGNALS.get, scorer.signals)) and not (observer and observer.calls):
+            raise ValueError("the observer is absent")
     shares = (spec.risk, spec.delta, spec.threshold, *spec.group_thresholds.values())
     if not all(0 <= (share or 0) <= 1 for share in shares):
         raise ValueError("a threshold or risk lies outside 0 to 1")
     kept = {k.removeprefix(_FAMILIAR): v for k, v in vectors.items() if k.startswith(_FAMILIAR)}
     familiarity = Familiarity.from_arrays(kept) if kept else None
-    return StoredProfile(
-        spec, document.scorer, document.findings, tuple(probes), familiarity, (*carried.values(),)
-    )
+    parts = tuple(probes), familiarity, tuple(carried.values()), observer
+    return StoredProfile(spec, document.scorer, document.findings, *parts)
 
 
 def _check_scorer(scorer: Scorer, fitted: set[str]) -> None:

@@ -47,7 +47,7 @@ def analyse(
         sentences.append(f"Rows left out for a blank confidence or label: {results.skipped:,}.")
     sentences += [*results.notes, *([str(comparison)] if comparison else [])]
     if risk is None and (promising := held_to or own):
-        risk = promising.spec.risk
+        risk = promising.spec.risk or None
     groups = measure_groups(evidence, gating, seed)
     other = comparison.other if comparison else None
     diagnoses = diagnose(case := Case(evidence, tally, summary, gating, risk, groups, other))

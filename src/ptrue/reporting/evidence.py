@@ -14,7 +14,7 @@ from ptrue.data.results import Results, read_results
 from ptrue.data.tables import Source, is_table
 from ptrue.errors import InputError
 from ptrue.files import expanded
-from ptrue.profiles.profile import Profile, StoredProfile, read_profile
+from ptrue.profiles.profile import Profile, StoredProfile, find_profile, read_profile
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +48,7 @@ def gather(
         name = (path := expanded(source)).name or str(path)
         if is_plain_table(path):
             return Evidence(name, read_results(source, columns=columns, limit=limit, by=by))
-        rows = path / "rows.jsonl" if path.is_dir() else None
+        rows = path / "rows.jsonl" if find_profile(path).is_dir() else None
         profile = run_folder.read(path) if rows else read_profile(path)
     if columns or limit is not None:
         raise InputError("A profile has no columns or rows to choose. Leave those options out.")
@@ -74,7 +74,7 @@ def is_plain_table(source: Profile | Source) -> bool:
 
 
 def _is_profile(path: Path) -> bool:
-    if path.suffix == ".ptrue":
+    if path.suffix == ".ptrue" or find_profile(path) != path:
         return True
     other = is_table(path) or path.suffix == ".eval"
     return not other and is_zipfile(path) and not inspect_log.is_archive(path)

@@ -65,6 +65,9 @@ def find_gating(
         if (threshold := held_to.spec.threshold) is None:
             raise InputError("That profile certified no threshold. Give one with --threshold.")
         source, passed = "profile", results.confidence >= threshold
+    elif own is not None and own.spec.population == "training_data":
+        threshold = own.spec.threshold
+        source, passed = "profile", results.confidence >= (threshold or 0)
     elif own is not None and own.spec.threshold is not None:
         passed, stats = results.confidence >= own.spec.threshold, own.stats
         return Gating("certified", own.spec.threshold, passed, rows, stats.accepted, stats.wrong)

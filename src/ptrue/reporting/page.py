@@ -13,6 +13,7 @@ from markupsafe import Markup
 
 from ptrue.errors import InputError
 from ptrue.files import check_writable, write_whole
+from ptrue.observer.findings import marked
 from ptrue.reporting.analysis import Analysis
 from ptrue.reporting.gating import shortest
 from ptrue.reporting.tables import grids
@@ -107,3 +108,4 @@ def _commands(text: str) -> Markup:
 
 
 TEMPLATES.filters["commands"] = _commands
+TEMPLATES.filters["marked"] = marked

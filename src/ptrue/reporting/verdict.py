@@ -13,6 +13,13 @@ from ptrue.stats.metrics import risk_coverage
 
 def verdict(profile: StoredProfile, summary: Summary) -> list[str]:
     spec, stats = profile.spec, profile.stats
+    if spec.population == "training_data":
+        return [
+            f"Of {summary.n:,} answers, {summary.accuracy.value:.0%} are right. Each was scored "
+            "by a head that had been trained without it.",
+            *describe(summary)[1:],
+            f"The threshold of {spec.threshold:.2f} carries no guarantee.",
+        ]
     subject = f"{spec.model.name} is" if spec.answers == "generated" else "The answers are"
     if spec.ladder:
         subject = "The policy's answers are"

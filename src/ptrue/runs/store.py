@@ -24,7 +24,7 @@ _STATES = ("prompt_states", "reply_states")
 
 def key_of(model: Model, request: Request) -> bytes:
     kind, fields = request.kind, canonical(request)
-    if isinstance(request, Classify):  # As the first stores spell it.
+    if isinstance(request, Classify) and not request.states:  # As the first stores spell it.
         pair = Message("premise", request.prompt), Message("hypothesis", request.text)
         kind, fields = Choose.kind, canonical(Choose(pair, request.labels))
     if not model.remote:

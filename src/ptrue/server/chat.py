@@ -6,7 +6,7 @@ from typing import Any
 
 from ptrue.data.json_fields import json_fields
 from ptrue.data.keys import digest, spelled_digest
-from ptrue.data.messages import Question, to_row, with_context
+from ptrue.data.messages import Context, Question, to_row, with_context
 from ptrue.data.records import Fields, Row
 from ptrue.data.tools import read_tools
 from ptrue.errors import InputError
@@ -15,7 +15,16 @@ from ptrue.guard.gate import Gate, Outcome
 from ptrue.guard.guard import Guard, engine_of
 from ptrue.guard.result import Result
 from ptrue.models.jobs import Cost
-from ptrue.models.protocol import Inspect, Job, Missing, Model, ModelOutput, Routed, is_served
+from ptrue.models.protocol import (
+    ANY_MODEL,
+    Inspect,
+    Job,
+    Missing,
+    Model,
+    ModelOutput,
+    Routed,
+    is_served,
+)
 from ptrue.policy.run import StepResult
 from ptrue.signals.signal import Attempt
 from ptrue.signals.task_options import check_fit
@@ -88,7 +97,7 @@ class Chat:
             yield [Routed(model, Inspect("Hello"))]
 
         for model in self._gate.models:
-            if not is_served(model):
+            if not is_served(model) and model.operations:
                 await self._run(wake(model))
 
     async def close(self) -> None:
@@ -101,16 +110,22 @@ class Chat:
         messages: Question,
         fields: Mapping[str, Any],
         *,
-        context: str | None = None,
+        context: Context | None = None,
         group: str | None = None,
         per_field: bool = False,
+        model: str | None = None,
     ) -> Exchange:
         if fields.get("functions"):
             raise InputError("The field 'functions' cannot be guarded. Send them as 'tools'.")
         if fields.get("tools"):
             read_tools(fields["tools"])
         sent = {name: value for name, value in fields.items() if value is not None}
-        if sent.get("logprobs") is False:  # The signals need them. The client is not shown them.
+        setup = self._gate.setup
+        if setup.observing and is_served(setup.model):  # The request goes on as it came.
+            if not (model := model if setup.model.name == ANY_MODEL.name else setup.model.name):
+                raise InputError("The request names no model, and the gateway has none. Add one.")
+            sent = {**fields, "model": model, "messages": messages}
+        elif sent.get("logprobs") is False:  # The signals need them. The client is not shown them.
             del sent["logprobs"]
         row = replace(to_row(messages, context, group=group), fields=Fields(sent))
         check_fit(self._gate.setup, [row])
@@ -125,7 +140,7 @@ class Chat:
         question: Question,
         answer: str,
         *,
-        context: str | None = None,
+        context: Context | None = None,
         group: str | None = None,
         support: bool = False,
     ) -> Exchange:
@@ -170,12 +185,16 @@ def _promise(gate: Gate) -> Promise:
         [profile.spec.threshold, *profile.spec.group_thresholds.values()] if profile else []
     )
     certified = gate.manual_threshold is None and any(one is not None for one in thresholds)
+    if profile and profile.spec.population == "training_data":
+        profile, certified = None, False  # Its rows say nothing of this traffic.
     steps = [
         (replace(step.rule, documents=None), step.setup.model.name, step.setup.judge.name)
         for step in gate.steps
     ]
     scoring = [(step.scorer, step.setup.task) for step in gate.steps]
-    terms = (steps, scoring, gate.threshold, thresholds)
+    terms: tuple[object, ...] = (steps, scoring, gate.threshold, thresholds)
+    if observer := gate.setup.observer:
+        terms += (observer.reader.identity.fingerprint,)
     return Promise(
         key=digest(terms).hex()[:16],
         model=model.name,

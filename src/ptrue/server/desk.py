@@ -1,5 +1,6 @@
 """What the review page needs from a queue: the gateway's ledger, or a file being labelled."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -21,6 +22,8 @@ class Item:
     confidence: float | None = None
     decision: str | None = None
     reason: str | None = None
+    unsupported: Sequence[Sequence[int]] = ()
+    """Where an observer's marks start and end in the answer. An audit shows none."""
 
 
 class Desk(Protocol):

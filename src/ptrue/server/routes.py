@@ -18,7 +18,6 @@ from ptrue.server.apis.bodies import (
     GateOptions,
     ScoreRequest,
     checked,
-    joined,
     passed_on,
 )
 from ptrue.server.apis.completions import completion, encoded, events, headers, new_id, verdict
@@ -56,9 +55,10 @@ def add_routes(router: APIRouter, gateway: Gateway) -> None:
             chat.complete,
             content["messages"],
             passed_on(content),
-            context=joined(options.context),
+            context=options.context,
             group=options.group,
             per_field=options.fields,
+            model=asked.model,
         )
         exchange = await gateway.exchange(id := new_id("chatcmpl"), work, request)
         notice = gateway.settings.abstain_message
@@ -78,7 +78,7 @@ def add_routes(router: APIRouter, gateway: Gateway) -> None:
             chat.score,
             content["messages"] if asked.question is None else asked.question,
             asked.answer,
-            context=joined(asked.context),
+            context=asked.context,
             group=asked.group,
             support=asked.support,
         )

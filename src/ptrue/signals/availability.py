@@ -33,6 +33,8 @@ def obstacle(signal: Signal, setup: Setup, given: bool = False) -> str | None:
 def _lack(resource: Resource, setup: Setup, given: bool) -> str | None:
     if resource == "nli":
         return None if classifier.is_installed() else "the NLI model needs the `local` extra"
+    if resource == "observer":
+        return None if classifier.is_installed() else "the observer needs the `local` extra"
     if resource == "panel":
         return None if set(setup.panel) - {setup.judge} else NO_PANEL
     operations = setup.model.operations
@@ -51,6 +53,7 @@ def default_signals(rows: Sequence[Row], setup: Setup | None = None) -> list[Sig
     wanted = {
         "always": True,
         "with_context": all(row.context for row in rows),
+        "with_sources": bool(setup and setup.observer),
         "with_panel": bool(setup and setup.panel),
         "on_request": False,
     }

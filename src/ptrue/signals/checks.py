@@ -1,24 +1,19 @@
 """Checks that need only a judge: support by a context, a tool call, and the fields of JSON."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from ptrue.data.json_fields import json_fields
 from ptrue.data.records import Row, ToolCall
 from ptrue.data.tools import Tool, call_text, schema_fault
 from ptrue.models.jobs import together
-from ptrue.models.protocol import Job, Missing, ModelOutput
+from ptrue.models.protocol import Job, Missing, ModelOutput, Rejected
 from ptrue.signals.measuring import measure
 from ptrue.signals.p_true import question_text
 from ptrue.signals.signal import Attempt, PaidSignal, Setup, verdict_signal
 from ptrue.signals.support import SUPPORT, best_verdict
 from ptrue.signals.tool_call import TOOL_CALL
-
-
-@dataclass(frozen=True)
-class Rejected(Missing):
-    """A call that does not fit its schema. No judge was asked."""
 
 
 def check_support(setup: Setup, row: Row) -> Job[float | Missing]:

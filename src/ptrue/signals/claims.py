@@ -9,8 +9,9 @@ from ptrue.data.sentences import Span, claim_spans
 from ptrue.errors import InputError, PtrueError
 from ptrue.models.jobs import together
 from ptrue.models.protocol import Job, Missing, ModelOutput
+from ptrue.observer.findings import ScoredSpan, Spanned
 from ptrue.signals.measuring import attempt_row
-from ptrue.signals.signal import Attempt, ScoredSpan, Setup, Spanned, Unmeasurable, verdict_signal
+from ptrue.signals.signal import Attempt, Setup, Unmeasurable, verdict_signal
 from ptrue.signals.support import best_verdict, transcript, worked
 
 TRUE = "Is the claim true?"

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from ptrue.data.records import Row
 from ptrue.models.protocol import Generate, Job, Missing, ModelOutput, Reply, Request, Routed
+from ptrue.observer.findings import Spanned
+from ptrue.observer.tool_use import written
 from ptrue.signals.custom import CustomSignal
 from ptrue.signals.heads import HeadSignal, read_head
 from ptrue.signals.signal import (
@@ -15,7 +17,6 @@ from ptrue.signals.signal import (
     ProbeSignal,
     Setup,
     Signal,
-    Spanned,
     Unmeasurable,
     without_thinking,
 )
@@ -34,8 +35,11 @@ class Incomplete(Missing):
 
 
 def attempt_row(row: Row, setup: Setup) -> Job[Attempt | Incomplete]:
-    if row.answer is not None and not row.answer.strip():
+    if row.answer is not None and not (row.answer.strip() or row.calls):
         return Incomplete("the answer is empty")
+    if row.answer is not None and setup.observing:
+        given = ModelOutput(text=row.answer.strip(), tool_calls=row.calls)
+        return Attempt(row, setup, written(given.text, row.calls), given)
     request = setup.task.request(row)
     if isinstance(request, Generate) or type(request) in setup.model.operations:
         (reply,) = yield [Routed(setup.model, request)]
@@ -52,7 +56,9 @@ def attempt_from(row: Row, setup: Setup, request: Request, reply: Reply) -> Atte
         limit = setup.task.max_tokens
         where = f"at {limit} tokens; raise --max-tokens" if limit else "by the model's length limit"
         return Incomplete(f"the answer was cut off {where}", answer, reply)
-    if reply.tool_calls:
+    if reply.tool_calls and setup.observing:
+        answer = written(answer, reply.tool_calls)
+    elif reply.tool_calls:
         return Incomplete("the model called a tool instead of answering", answer, reply)
     if not answer:
         return Incomplete("the model gave no answer", reply=reply)
@@ -79,7 +85,7 @@ def measure(
             if isinstance(value, Spanned):
                 attempt.spans.extend(value.spans)
                 value = value.value
-            if not math.isfinite(value):
+            if not (isinstance(value, Missing) or math.isfinite(value)):
                 raise Unmeasurable(f"its value is {value}")
             values[signal.name] = value
         except Unmeasurable as error:

@@ -6,7 +6,7 @@ from statistics import fmean
 
 import numpy as np
 
-from ptrue.models.protocol import Job, Missing
+from ptrue.models.protocol import Job, Missing, OutOfScope, Rejected
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.measuring import Values, measure
 from ptrue.signals.signal import Attempt, PaidSignal
@@ -59,6 +59,8 @@ def _confidence(stage: Stage, values: Values) -> float | Missing:
     total = stage.bias
     for name, weight in stage.weights.items():
         if isinstance(value := values[name], Missing):
+            if isinstance(value, OutOfScope | Rejected):
+                return value
             return Missing(f"{name} is missing: {value.reason}")
         total += weight * SIGNALS[name].feature(value)
     return float(stage.calibrator(np.array([total]))[0])

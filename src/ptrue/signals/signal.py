@@ -18,10 +18,14 @@ from ptrue.models.protocol import (
     Routed,
     States,
 )
+from ptrue.observer.findings import ScoredSpan, Spanned
+from ptrue.observer.observer import Observer
 from ptrue.signals.task import Task
 
 Scale = Literal["probability", "share", "logprob", "entropy", "group_entropy", "score"]
-Resource = Literal["answer_logprobs", "sample_logprobs", "text_likelihood", "nli", "panel"]
+Resource = Literal[
+    "answer_logprobs", "sample_logprobs", "text_likelihood", "nli", "panel", "observer"
+]
 """What a signal may need besides a judge. The first three come from the answerer."""
 
 
@@ -38,24 +42,6 @@ class HeadReader(Protocol):
 
 
 @dataclass(frozen=True)
-class ScoredSpan:
-    """A part of an answer, `answer[start:end]`, with a signal's raw probability for it."""
-
-    start: int
-    end: int
-    text: str
-    confidence: float
-
-
-@dataclass(frozen=True)
-class Spanned:
-    """A signal's value, with the parts of the answer that it rests on."""
-
-    value: float
-    spans: tuple[ScoredSpan, ...]
-
-
-@dataclass(frozen=True)
 class Setup:
     """Who answers, under which prompt, and who gives verdicts. The judge may be the answerer."""
 
@@ -66,6 +52,9 @@ class Setup:
     """The further judges, beside `judge`, whom the `panel` signal asks."""
     heads: Mapping[str, HeadReader] = field(default_factory=dict)
     """By the name of their signal."""
+    observer: Observer | None = None
+    observing: bool = False
+    """Whether the observer alone judges, so that no model need read a given answer."""
 
     @property
     def ik_signal(self) -> str | None:
@@ -168,7 +157,7 @@ class ProbeSignal(Signal):
     states: Callable[[ModelOutput], States | None]
 
 
-Measure = Callable[[Attempt], Job[float | Spanned]]
+Measure = Callable[[Attempt], Job[float | Spanned | Missing]]
 
 
 @dataclass(frozen=True)
@@ -178,7 +167,9 @@ class PaidSignal(Signal):
     measure: Measure
     needs: type[Request] | None = None
     """An operation that the judge must have. None if the judge is never asked."""
-    applies: Literal["always", "with_context", "with_panel", "on_request"] = "always"
+    applies: Literal["always", "with_context", "with_sources", "with_panel", "on_request"] = (
+        "always"
+    )
     """When `calibrate` tries it without being asked to."""
     uses: tuple[Resource, ...] = ()
     factors: tuple[str, ...] = ()

@@ -11,6 +11,7 @@ _SAMPLING = ("temperature", "seed", "top_p", "top_k", "min_p")
 _INERT = {
     *("user", "metadata", "store", "service_tier", "safety_identifier", "seed"),
     *("prompt_cache_key", "prompt_cache_retention", "logprobs", "top_logprobs"),
+    *("model", "messages"),
 }
 _USUAL = {"temperature": 0, "top_p": 1, "frequency_penalty": 0, "presence_penalty": 0}
 

@@ -56,6 +56,13 @@ def logged_task(rows: Sequence[Row]) -> Task:
 def check_fit(setup: Setup, rows: Sequence[Row]) -> None:
     """Refuse a row that the model cannot read whole, before any row is paid for."""
     for row in rows:
+        if setup.observing and row.answer is not None:
+            continue
+        if row.calls:
+            raise InputError(
+                "The answer holds tool calls, and this guard scores only text. "
+                'Use check_call, or the profile "tools".'
+            )
         try:
             setup.model.check(setup.task.request(row))
         except InputError as error:

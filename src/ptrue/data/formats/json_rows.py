@@ -2,9 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ptrue.data.cells import TOO_DEEP, Typed, at, to_json
 from ptrue.data.columns import role_of
@@ -23,9 +23,9 @@ def read(name: str, text: str, *, lines: bool) -> Table:
     return from_records(name, placed)
 
 
-def by_line(name: str, path: Path) -> Iterator[tuple[str, Any]]:
+def by_line(name: str, opened: Callable[[], IO[str]]) -> Iterator[tuple[str, Any]]:
     """Each value with its place, if none runs over the end of its line."""
-    with path.open(encoding="utf-8", newline="\n") as file:
+    with opened() as file:
         for line, text in enumerate(file, 1):
             yield from _values(name, text, lines=True, line=line)
 

@@ -1,13 +1,26 @@
 """A transformers model that classifies pairs of texts, or the tokens of the second."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
-from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification
+from torch import Tensor
+from transformers import (
+    AutoConfig,
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+)
 
-from ptrue.models.local.hardware import choose_device
+from ptrue.errors import InputError
+from ptrue.models.classifier import Description
+from ptrue.models.local import deberta
+from ptrue.models.local.checkpoint import find_checkpoint
+from ptrue.models.local.hardware import choose_device, reuse_freed_memory
 from ptrue.models.local.loading import load_encoder
+from ptrue.models.local.sequences import normalised
+from ptrue.models.local.weights import pack_exactly
 from ptrue.models.protocol import Classify, Identity, Missing, ModelOutput, Reply, Tag
 
 _STEP_TOKENS = 1024  # In one forward pass, padding included.
@@ -15,11 +28,43 @@ _STEP_TOKENS = 1024  # In one forward pass, padding included.
 _MOST_CHARACTERS_PER_TOKEN = 64
 
 
+def describe(name: str) -> Description:
+    identity = find_checkpoint(name).identity
+    options: dict[str, Any] = {"revision": identity.revision, "trust_remote_code": False}
+    try:
+        config = AutoConfig.from_pretrained(identity.name, **options)
+        longest = AutoTokenizer.from_pretrained(identity.name, **options).model_max_length
+        saved_as = (config.architectures or [config.model_type])[0]
+        if not saved_as.endswith(("ForSequenceClassification", "ForTokenClassification")):
+            raise ValueError(f"it is a {saved_as}.")
+    except (OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(
+            f"{name} cannot be an observer: {cause} Name a model that classifies pairs of texts "
+            "or tags tokens, and that needs no code of its own."
+        ) from error
+    return Description(
+        identity.name,
+        identity.revision or identity.fingerprint,
+        tags=saved_as.endswith("ForTokenClassification"),
+        labels=tuple(label for _, label in sorted(config.id2label.items())),
+        context=min(getattr(config, "max_position_embeddings", longest), longest),
+    )
+
+
 class LocalClassifier:
-    def __init__(self, identity: Identity, tags: bool) -> None:
+    def __init__(self, identity: Identity, tags: bool, device: str | None = None) -> None:
         kind = AutoModelForTokenClassification if tags else AutoModelForSequenceClassification
-        self._tokenizer, self._network = load_encoder(identity, kind, choose_device(None))
-        self._context: int = self._network.config.max_position_embeddings
+        self._tokenizer, self._network = load_encoder(identity, kind, choose_device(device))
+        pack_exactly(self._network)
+        config = self._network.config
+        longest = self._tokenizer.model_max_length
+        self._context: int = min(getattr(config, "max_position_embeddings", longest), longest)
+        self._columns = {label: column for column, label in config.id2label.items()}
+        fast = not tags and deberta.suits(config)
+        self._unpadded = deberta.Unpadded(self._network.base_model) if fast else None
+        if self._network.device.type == "cpu":
+            reuse_freed_memory()
 
     def read(self, requests: Sequence[Classify | Tag]) -> list[Reply]:
         """A pair that is too long is missing: cut short, two answers might seem the same."""
@@ -30,8 +75,10 @@ class LocalClassifier:
         while waiting:
             size = max(1, _STEP_TOKENS // len(encoded[waiting[0]].input_ids))
             batch, waiting = waiting[:size], waiting[size:]
-            for i, logprobs in zip(batch, self._forward([encoded[i] for i in batch]), strict=True):
-                replies[i] = self._output(requests[i], encoded[i], logprobs)
+            with torch.inference_mode():
+                found = self._forward([encoded[i] for i in batch])
+                for i, (logits, states) in zip(batch, found, strict=True):
+                    replies[i] = self._output(requests[i], encoded[i], logits, states)
         return replies
 
     def _encode(self, request: Classify | Tag) -> Any:
@@ -41,21 +88,40 @@ class LocalClassifier:
         tokens = self._tokenizer(*pair, split_special_tokens=True, verbose=False)
         return tokens if len(tokens.input_ids) <= self._context else None
 
-    def _forward(self, batch: list[Any]) -> Any:
+    def _forward(self, batch: list[Any]) -> Iterable[tuple[Tensor, Tensor]]:
+        """Each pair's logits, and its tokens' states."""
+        if self._unpadded:
+            sequences = [tokens.input_ids for tokens in batch]
+            layers, sizes = list(self._unpadded.layers(sequences)), list(map(len, sequences))
+            firsts = torch.stack([own[:1] for own in layers[-1].split(sizes)])
+            logits = self._network.classifier(self._network.pooler(firsts))
+            return zip(logits, _probed(layers).split(sizes), strict=True)
         inputs = self._tokenizer.pad(
             batch, return_tensors="pt", padding_side="right", verbose=False
         )
-        with torch.inference_mode():
-            return self._network(**inputs.to(self._network.device)).logits.log_softmax(-1)
+        output = self._network(**inputs.to(self._network.device), output_hidden_states=True)
+        layers = output.get("hidden_states") or output.decoder_hidden_states
+        return zip(output.logits, _probed(layers[1:]), strict=True)
 
-    def _output(self, request: Classify | Tag, tokens: Any, logprobs: Any) -> ModelOutput:
-        columns, usage = self._network.config.label2id, (len(tokens.input_ids), 0)
-        if isinstance(request, Classify):
-            chosen = logprobs[[columns[label] for label in request.labels]]
-            return ModelOutput(logprobs=tuple(chosen.tolist()), usage=usage)
+    def _output(
+        self, request: Classify | Tag, tokens: Any, logits: Tensor, states: Tensor
+    ) -> ModelOutput:
+        columns, usage = self._columns, (len(tokens.input_ids), 0)
+        alone = logits.shape[-1] == 1
+        logprobs = torch.nn.functional.logsigmoid(logits) if alone else logits.log_softmax(-1)
         own = [place for place, side in enumerate(tokens.sequence_ids()) if side == 1]
-        return ModelOutput(
-            logprobs=tuple(logprobs[own, columns[request.label]].tolist()),
-            offsets=tuple(tuple(tokens.token_to_chars(place)) for place in own),
-            usage=usage,
-        )
+        offsets = tuple(tuple(tokens.token_to_chars(place)) for place in own)
+        if isinstance(request, Tag):
+            chosen = logprobs[own, columns[request.label]]
+            return ModelOutput(logprobs=tuple(chosen.tolist()), offsets=offsets, usage=usage)
+        chosen = logprobs[[columns[label] for label in request.labels]]
+        output = ModelOutput(logprobs=tuple(chosen.tolist()), usage=usage)
+        if not request.states:
+            return output
+        kept = normalised(states[[0, *own]])
+        return replace(output, prompt_states=kept[:1], reply_states=kept[1:], offsets=offsets)
+
+
+def _probed(layers: Sequence[Tensor]) -> Tensor:
+    """Five sixths and all of the way up."""
+    return torch.stack([layers[len(layers) * k // 6 - 1] for k in (5, 6)], dim=-2)

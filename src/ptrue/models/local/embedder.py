@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 import torch
@@ -12,16 +13,20 @@ from ptrue.errors import PtrueError
 from ptrue.models.local.checkpoint import find_checkpoint
 from ptrue.models.local.hardware import choose_device
 from ptrue.models.local.loading import load_encoder
+from ptrue.models.protocol import Classify, ModelOutput, Reply, Tag
 
 _MOST_TOKENS = 256
 _BATCH = 64
 
 
 class LocalEmbedder:
-    def __init__(self, name: str, *, device: str | None = None) -> None:
+    def __init__(
+        self, name: str, *, revision: str | None = None, device: str | None = None
+    ) -> None:
         self._device = choose_device(device)
         self._lock = threading.Lock()  # A fast tokenizer cannot be shared while it pads.
-        identity = find_checkpoint(name).identity
+        identity = find_checkpoint(name, revision).identity
+        self._vector = lru_cache(2048)(lambda text: self.embed([text])[0])
         try:
             self._tokenizer, self._network = load_encoder(identity, AutoModel, self._device)
         except (OSError, ValueError) as error:
@@ -37,6 +42,11 @@ class LocalEmbedder:
                 batch = by_length[start : start + _BATCH]
                 vectors[batch] = self._pooled([texts[index] for index in batch]).cpu().numpy()
         return vectors
+
+    def read(self, requests: Sequence[Classify | Tag]) -> list[Reply]:
+        """The cosine of each pair. A tool's description comes again with every request."""
+        pairs = (self._vector(one.prompt) @ self._vector(one.text) for one in requests)
+        return [ModelOutput(number=float(cosine)) for cosine in pairs]
 
     def _pooled(self, texts: list[str]) -> torch.Tensor:
         inputs = self._tokenizer(

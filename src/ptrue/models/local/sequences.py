@@ -44,7 +44,7 @@ class Choosing(Sequence):
 
 class Inspecting(Sequence):
     def _read(self, logprobs: Tensor, entropy: float, states: Tensor) -> ModelOutput:
-        return ModelOutput(prompt_states=_normalised(states))
+        return ModelOutput(prompt_states=normalised(states))
 
 
 class _Replying(Sequence):
@@ -63,7 +63,7 @@ class _Replying(Sequence):
     def _record(self, token: int | None, logprobs: Tensor, entropy: float, states: Tensor) -> None:
         """Note the next token. None is the end of the reply, by whichever token."""
         if self._wants_states and self.cursor == self._start - 1:
-            self._prompt_states = _normalised(states)
+            self._prompt_states = normalised(states)
         spellings = logprobs[self._encoder.enders if token is None else [token]]
         self._logprobs.append(float(spellings.logsumexp(0)))
         self._entropies.append(entropy)
@@ -78,7 +78,7 @@ class _Replying(Sequence):
             finished=finished,
             greedy=self._greedy,
             prompt_states=self._prompt_states,
-            reply_states=_normalised(states) if self._wants_states else None,
+            reply_states=normalised(states) if self._wants_states else None,
         )
 
 
@@ -151,6 +151,6 @@ def probe_layers(hidden_states: tuple[Tensor, ...]) -> Tensor:
     return torch.stack([layer[:, :width] for layer in layers], dim=1)
 
 
-def _normalised(states: Tensor) -> States:
+def normalised(states: Tensor) -> States:
     scaled = torch.nn.functional.rms_norm(states.float(), states.shape[-1:])
     return scaled.half().cpu().numpy()

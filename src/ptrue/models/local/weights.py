@@ -77,6 +77,16 @@ def _read_as_stored(checkpoint: Checkpoint, config: Any) -> Any:
     )
 
 
+def pack_exactly(network: nn.Module) -> None:
+    """Speed up a float32 network on a CPU, in the layers that were stored in 16 bits."""
+    for name, layer in list(network.named_modules()):
+        if type(layer) is nn.Linear and narrow_layers.can_pack(layer.weight.device):
+            narrow = layer.weight.data.half()
+            if torch.equal(narrow.float(), layer.weight.data):
+                packed = narrow_layers.PackedLinear(narrow, layer.bias, torch.float32)
+                network.set_submodule(name, packed)
+
+
 def _widen_logits(network: Any) -> None:
     """bfloat16 would round a logit of 20 to an eighth, and so tie many confidences."""
     layer = network.get_output_embeddings()

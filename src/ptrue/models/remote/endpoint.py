@@ -55,6 +55,8 @@ class Endpoint:
             wanted |= {"seed": request.seed % 2**31, **_WHOLE_DISTRIBUTION}
         if request.states and fields.get("logprobs", True):
             wanted |= {"logprobs": True, "top_logprobs": TOP}
+        if "messages" in fields:  # A client's whole request, to which nothing is added.
+            wanted = {}
         limited = "max_tokens" in fields or "max_completion_tokens" in fields
         limit = None if limited else request.max_tokens
         reply = await self._chat(request.prompt, limit, wanted, fields)

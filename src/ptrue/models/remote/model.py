@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from ptrue.data.records import calls_text
 from ptrue.errors import InputError
 from ptrue.models.protocol import (
+    ANY_MODEL,
     Choose,
     Failed,
     Generate,
@@ -75,6 +76,9 @@ class RemoteModel:
 
     def check(self, request: Request) -> None:
         """Only the server knows its context length, and refuses what is longer."""
+        whole = isinstance(request, Generate) and "messages" in (request.fields or ())
+        if self.name == ANY_MODEL.name and not whole:
+            raise InputError("A server is given, but no model. Name the served model with -m.")
         if (size := _characters(request)) > MOST_CHARACTERS:
             raise InputError(
                 f"The question has {size:,} characters, and at most {MOST_CHARACTERS:,} are sent "

@@ -33,7 +33,10 @@ def _either(kinds: str) -> WrapValidator:
 
 Texts = Annotated[str | list[str], _either("text or a list of texts")]
 Content = Annotated[str | list[dict[str, Any]], _either("text or a list of parts")]
-Context = Annotated[Texts | None, Field(description="Text to answer from, or a list of passages.")]
+Sources = Annotated[
+    str | list[str | dict[str, Any]] | dict[str, Any], _either("text or a list of texts or records")
+]
+Context = Annotated[Sources | None, Field(description="Text, or a list of passages or records.")]
 Group = Annotated[str | None, Field(description="For a profile with a threshold for each group.")]
 
 
@@ -82,7 +85,7 @@ class CompletionRequest(_Open):
     """OpenAI's chat request. Fields that are not listed go to the model as they are."""
 
     messages: list[Turn] = Field(min_length=1, fail_fast=True)
-    model: str | None = Field(None, description="Any name. The gateway's model answers.")
+    model: str | None = Field(None, description="Used only if the gateway names no model.")
     stream: bool | None = Field(None, description="Chunks are sent once the decision is made.")
     stream_options: StreamOptions | None = None
     n: int | None = Field(None, description="Only 1.", json_schema_extra={"enum": [1, None]})
@@ -144,7 +147,3 @@ def checked(kind: type[Body], content: Any) -> Body:
 def passed_on(content: dict[str, Any]) -> dict[str, Any]:
     """The fields of a chat request that are the model's business."""
     return {name: value for name, value in content.items() if name not in _OWN_FIELDS}
-
-
-def joined(context: str | list[str] | None) -> str | None:
-    return "\n\n".join(context) if isinstance(context, list) else context

@@ -13,6 +13,7 @@ from ptrue.data.audits import CLIENT
 from ptrue.data.keys import canonical
 from ptrue.data.records import Fields
 from ptrue.errors import InputError
+from ptrue.observer.findings import doubtful_in
 from ptrue.server.chat import Exchange, Promise
 from ptrue.server.desk import Item
 from ptrue.server.ledger import views
@@ -131,7 +132,7 @@ class Ledger:
         fields = json.loads(row["body"]) | {key: row[key] for key in ("confidence", "decision")}
         fields.pop("origin", None)
         if row["audit"]:
-            fields |= dict.fromkeys(("confidence", "decision", "reason"))
+            fields |= dict.fromkeys(("confidence", "decision", "reason")) | {"unsupported": ()}
         audit = bool(row["audit"])
         return Item(id=row["id"], place=row["seq"], time=row["time"], audit=audit, **fields)
 
@@ -204,13 +205,16 @@ def _body(exchange: Exchange, chance: float) -> str:
         "reason": exchange.result.reason,
         "origin": {"author": CLIENT, "group": exchange.row.group, "chance": chance},
     }
+    if marks := doubtful_in(exchange.result.spans):
+        body["unsupported"] = marks
     if exchange.steps:
         first, final = exchange.steps
         task, model = first.step.setup.task, first.step.setup.model
         task = replace(task, fields=Fields(dict(sorted(task.settings(first.row).items()))) or None)
-        ran = {"model": model.name, "served": model.remote, "max_tokens": None}
+        name = (first.row.fields or {}).get("model") or model.name
+        ran = {"model": name, "served": model.remote, "max_tokens": None}
         body["origin"] |= {
-            "author": final.step.setup.model.name,
+            "author": (exchange.row.fields or {}).get("model") or final.step.setup.model.name,
             "step": final.step.rule.label,
             "context": first.row.context,
             "first_answer": first.answer if isinstance(first.attempt, Attempt) else None,

@@ -142,7 +142,7 @@ export class Queue {
       "given",
       item.context && block("context", "Context", item.context),
       item.references.length && block("context", "Reference", item.references.join("\n")),
-      block("answer", item.tool_call ? "Tool call to judge" : "Answer to judge", item.answer),
+      block("answer", item.tool_call ? "Tool call to judge" : "Answer to judge", ...marked(item)),
     );
     $("conversation").scrollTop = $("conversation").scrollHeight;
     $("correction").value = correction;

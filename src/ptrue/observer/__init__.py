@@ -1,0 +1,1 @@
+"""A small local model that reads another model's answer beside its sources."""
