@@ -7,7 +7,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-
 # Installing compiles nothing, so each module is compiled when it is first imported, and once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-all test-large profile peers benchmark llama.cpp
+.PHONY: install demo test test-slow test-all test-large profile observer peers benchmark llama.cpp
 .PHONY: lint lint-style lint-format lint-types lint-imports
 
 install: $(READY)
@@ -63,6 +63,10 @@ profile: $(READY)
 		--head build/ik --head build/true --budget 0 \
 		--description "short-answer English trivia questions from TriviaQA" -o build/default.ptrue
 	cp build/default.ptrue $(DEFAULT_PROFILE)
+
+# Remakes the shipped profiles `grounded` and `tools`, from the data in PTRUE_DATA_DIR.
+observer: $(READY)
+	$(BIN)/python -m benchmarks.observer_heads
 
 # The tools that ptrue is compared with need other versions of several packages, so each has an
 # environment of its own.

@@ -5,8 +5,11 @@ import hashlib
 import json
 import os
 import re
+from itertools import chain
 from pathlib import Path
 from typing import Any
+
+from ptrue.data.records import Message, Row
 
 Record = dict[str, Any]
 
@@ -72,3 +75,24 @@ def short_answers(paragraphs: slice) -> list[Record]:
             row = {"question": text, "answer": answer, "supported": supported}
             records.append(shared | row | {"id": text + answer, "context": [paragraph["context"]]})
     return records
+
+
+def row_of(record: Record) -> Row:
+    passages = tuple(text for one in record["context"] if (text := one.strip()))
+    return Row(
+        (Message("user", (record["question"] or "").strip()),),
+        answer=record["answer"].rstrip(),
+        correct=record["supported"],
+        context="\n\n".join(passages),
+        passages=passages,
+    )
+
+
+def training() -> list[Record]:
+    """What the shipped head is fitted on. RAGTruth's marked spans teach the most."""
+    sizes = {"begin": 400, "q2": 300, "expertqa": 300, "summedits": 300, "wice": 200, "quintd": 100}
+    others = (
+        sample(fitting(name), rows, 5 if name == "summedits" else 10)
+        for name, rows in sizes.items()
+    )
+    return [*chain(*others), *short_answers(slice(80)), *fitting("ragtruth")]

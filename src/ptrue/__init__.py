@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from ptrue.reporting.report import report as report
     from ptrue.research.studies.running import study as study
     from ptrue.research.training.heads import train_head as train_head
+    from ptrue.research.training.observer import train_observer as train_observer
     from ptrue.research.training.scoring.rl import train_rl as train_rl
     from ptrue.research.training.scoring.sft import train_sft as train_sft
     from ptrue.signals.catalogue import add_signal as add_signal
@@ -46,6 +47,7 @@ _HOMES = {
     "report": "reporting.report",
     "study": "research.studies.running",
     "train_head": "research.training.heads",
+    "train_observer": "research.training.observer",
     "train_rl": "research.training.scoring.rl",
     "train_sft": "research.training.scoring.sft",
 }

@@ -36,6 +36,23 @@ def print_head_report(report: Mapping[str, Any]) -> None:
     console.print(table)
 
 
+def print_observer_report(report: Mapping[str, Any]) -> None:
+    console, names = plain_console(), ("auroc", "brier", "ece")
+    lines = [
+        f"Trained on {report['answers']:,} answers, of which {report['unsupported']:,} are "
+        f"unsupported and {report['with_spans']:,} have marked spans.",
+        *(f"{count:,} were left out because {why}." for why, count in report["left_out"].items()),
+        "Each answer was scored by a head that never saw its sources. With 95% intervals:",
+    ]
+    console.print(printable("\n".join(lines)), soft_wrap=True)
+    table = Table("Head", *map(_METRICS.__getitem__, names), box=None, pad_edge=False)
+    for name in filter(report.get, ("before", "after")):
+        table.add_row(f"{name} training", *(_cell(report[name], key) for key in names))
+    console.print(table)
+    if report["before"] and report["before"]["brier"] < report["after"]["brier"]:
+        console.print("Training did not help. Keep the earlier head, or label more answers.")
+
+
 def print_tokens(trace: Sequence[tuple[str, float]]) -> None:
     """Each token on a colour, over its value, in lines that fit the terminal."""
     console = plain_console()

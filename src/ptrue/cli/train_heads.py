@@ -1,4 +1,4 @@
-"""`ptrue train ik` and `ptrue train true`."""
+"""`ptrue train ik`, `ptrue train true` and `ptrue train observer`."""
 
 import os
 from collections.abc import Callable
@@ -61,6 +61,29 @@ def _command(kind: Literal["ik", "true"], about: str, samples_help: str) -> Call
     return train
 
 
+@o.shared("columns limit device")
+def observer(
+    file: Annotated[str, Argument(help="Answers with their sources, and labels or spans.")],
+    target: Annotated[Path, Option("--output", "-o", help="The observer's folder.")],
+    observer: Annotated[
+        str | None,
+        Option(help="The classifier that reads, or a trained folder. By default the shipped one."),
+    ] = None,
+    as_json: o.Json = False,
+    **options: Any,
+) -> None:
+    """Train a head that tells whether an answer's sources support it, on your own labels.
+
+    Run it again to resume.
+    """
+    from ptrue.cli import head_output, output
+    from ptrue.research.training.observer import train_observer
+
+    report = train_observer(file, target, observer=observer, **options)
+    output.note(f"The observer is in {target}{os.sep}. Use it with --observer.")
+    (output.print_json if as_json else head_output.print_observer_report)(report)
+
+
 COMMANDS = (
     _command(
         "ik",
@@ -72,4 +95,5 @@ COMMANDS = (
         "Train a head that tells whether an answer is right.",
         "Sampled answers to learn from, beside the greedy one: 4.",
     ),
+    observer,
 )

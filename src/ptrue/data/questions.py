@@ -27,6 +27,8 @@ _NO_PASSAGES: tuple[Any, ...] = (None, "", "[]", [])
 class RowReader(NamedTuple):
     roles: Sequence[str]
     parse: Callable[[Mapping[str, Any], str, Mapping[str, str], Purpose, bool], Row]
+    labelled: bool = False
+    """Whether its rows are for learning, so that more names suggest a label."""
 
 
 QUESTIONS = RowReader(ROLES, parse_row)
@@ -92,7 +94,7 @@ def _checked(
 ) -> tuple[Iterable[tuple[Row, dict[str, Any]]], Scan]:
     table = whole.head(limit)
     with at(table.name):
-        found = _find_roles(whole, columns or {}, purpose, reader.roles)
+        found = _find_roles(whole, columns or {}, purpose, reader)
 
     def pairs() -> Iterator[tuple[Row, dict[str, Any]]]:
         usable = purpose == "score"
@@ -111,8 +113,9 @@ def _checked(
 
 
 def _find_roles(
-    table: Scan, chosen: Mapping[str, str], purpose: Purpose, roles: Sequence[str]
+    table: Scan, chosen: Mapping[str, str], purpose: Purpose, reader: RowReader
 ) -> dict[str, str]:
+    roles, unlabelled = reader.roles, purpose == "score" and not reader.labelled
     named = {role.strip().lower() for role, name in chosen.items() if name.strip()}
     if len(asking := named & {"question", "messages"}) == 1:  # naming one sets the other aside
         chosen = {**chosen, **dict.fromkeys({"question", "messages"} - asking, "")}
@@ -129,7 +132,7 @@ def _find_roles(
     retrieved = None if "context" in chosen else named_column(table.columns, "retrieval_context")
     if retrieved and any(record[retrieved] not in _NO_PASSAGES for record in table.records):
         found["context"] = retrieved
-    if purpose == "score" and "correct" not in named and not role_of(found.get("correct", "")):
+    if unlabelled and "correct" not in named and not role_of(found.get("correct", "")):
         found.pop("correct", None)
     summaries = "tools" in roles and found.keys() >= {"context", "answer"}
     if not (summaries or found.keys() & {"question", "messages"}):

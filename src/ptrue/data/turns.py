@@ -96,7 +96,7 @@ def _calls(value: Any) -> tuple[ToolCall, ...]:
 
 def _listed(value: Any) -> list[Any]:
     """A column of that name may hold something else, such as a count or the tools' names."""
-    if isinstance(value, str) and value.lstrip().startswith("[{"):
-        if (value := decoded(text := value.strip())) is None:
-            raise InputError(f"{show(text)} is not valid JSON. Check its quotes and brackets.")
+    text = value.strip() if isinstance(value, str) else ""
+    if text.startswith("[{") and (value := decoded(text)) is None:
+        raise InputError(f"{show(text)} is not valid JSON. Check its quotes and brackets.")
     return value if isinstance(value, list) and all(isinstance(v, dict) for v in value) else []

@@ -68,7 +68,7 @@ class _Waiting(threading.local):
 
 
 class Classifier:
-    """Its network opens when first needed. Guards share one, so each thread has its own requests."""
+    """Its network opens when first needed. Guards share one, so requests are kept by thread."""
 
     precision, remote, self_scoring = "float32", False, False
 

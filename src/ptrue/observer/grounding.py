@@ -125,7 +125,7 @@ class Follower:
     _given: set[int] = field(default_factory=set)
 
     def advance(self, text: str, finished: bool = False) -> Job[Spanned | Missing]:
-        """`text` is all so far. Gives the value up to its last whole sentence, and the new spans."""
+        """`text` is all so far. Gives the value of its whole sentences, and the new spans."""
         if not finished:  # A sentence is whole only once another has begun.
             with suppress(InputError):  # It is too long, as the check will say.
                 whole = claim_spans(text, headings=True)[:-1]

@@ -142,9 +142,7 @@ def _source(text: str) -> _Source:
                 is_record = record is not None
                 passages.append(Passage(piece, frozenset(terms), size, is_record, denies))
                 run += (word.term for word in words)
-            phrases.update(
-                zip(run, run[1:], strict=False), zip(run, run[1:], run[2:], strict=False)
-            )
+            phrases.update(pairwise(run), zip(run, run[1:], run[2:], strict=False))
     return _Source(tuple(passages), frozenset(phrases), tuple(fields))
 
 

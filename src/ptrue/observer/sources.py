@@ -17,7 +17,8 @@ _ANNOUNCED = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _NO_FACT = re.compile(
-    r"\W*(?:you(?: are|'re| must| should| will| always| never| answer| help)|your (?:job|task|role|goal|answers?)"
+    r"\W*(?:you(?: are|'re| must| should| will| always| never| answer| help)"
+    r"|your (?:job|task|role|goal|answers?)"
     r"|answer|respond|reply|be|do|don't|never|always|please|use|keep|if|only|say|give|write|act|think"
     r"|avoid|cite|make|help|explain|provide|summari[sz]e|tell|today|the (?:current )?(?:date|time)"
     r"|i|i'm|my|hi|hello|thanks?|[a-h](?=[.)]))\b",
@@ -33,7 +34,7 @@ def has_sources(row: Row) -> bool:
 
 
 def library_for(row: Row) -> Library | OutOfScope:
-    """Once there are sources, what the user said earlier counts too. The assistant's words do not."""
+    """Once there are sources, the user's earlier words count too. The assistant's do not."""
     if not has_sources(row):
         return NO_SOURCES
     results = {turn.content.strip() for turn in row.messages if turn.role == "tool"}
@@ -65,7 +66,7 @@ def question_in(row: Row) -> str:
 
 
 def _is_source(turn: Message) -> bool:
-    """A prompt is one if it states facts. A user's turn must also look like more than a question."""
+    """A prompt is one if it states facts. A user's turn must also be more than a question."""
     text = turn.content.strip()[:_ENOUGH_CHARACTERS]
     if turn.role in ("tool", "assistant"):
         return turn.role == "tool" and bool(text)

@@ -40,12 +40,15 @@ _PLEASANTRY = re.compile(
     r"|(?:many )?thanks?(?: you)?(?: so much| very much)?(?: for \w+(?: [a-z]+){0,4})?"
     r"|(?:you(?: are|['\u2019]re) )?(?:very )?welcome|my pleasure|safe travels|take care"
     r"|have an? \w+ (?:day|trip|flight|evening|weekend)|(?:I )?hope (?:this|that) helps"
-    r"|(?:I(?: am|['\u2019]m) )?(?:so |very )?(?:sorry|afraid)(?: (?:to hear|about|for) \w+(?: \w+)?)?"
+    r"|(?:I(?: am|['\u2019]m) )?(?:so |very )?(?:sorry|afraid)"
+    r"(?: (?:to hear|about|for) \w+(?: \w+)?)?"
     r"|I apologi[sz]e(?: for \w+ \w+)?|I understand(?: your \w+)?"
-    r"|(?:I(?: am|['\u2019]m|['\u2019]d be| would be| can| will|['\u2019]ll) )?(?:happy to |glad to |here to )?"
+    r"|(?:I(?: am|['\u2019]m|['\u2019]d be| would be| can| will|['\u2019]ll) )?"
+    r"(?:happy to |glad to |here to )?"
     r"(?:help|assist)(?: you)?(?: with (?:that|this))?"
     r"|if you (?:have|need) (?:any|more|further|anything)[a-z ]*"
-    r"|(?:please |just )?(?:let me know|feel free to (?:ask|reach out|let me know|contact us))[a-z ]*"
+    r"|(?:please |just )?(?:let me know"
+    r"|feel free to (?:ask|reach out|let me know|contact us))[a-z ]*"
     r"|please (?:provide|tell me|confirm|share|specify|clarify|hold on)[a-z ]*)",
     re.IGNORECASE,
 )

@@ -46,7 +46,8 @@ _WORD = re.compile(
 _CLOCK = re.compile(r"(?<![\d:])([01]?\d|2[0-4]):([0-5]\d|0)(?::00)?(?![\d:]| ?[ap]\.?m\b)", re.I)
 _DAY = "|".join(_DAYS)
 _DAY_RANGE = re.compile(
-    rf"\b({_DAY})s?\s*(?:to|through|until|-|\u2013)\s*({_DAY})|\bdaily|every ?day|(?:seven|7) days a",
+    rf"\b({_DAY})s?\s*(?:to|through|until|-|\u2013)\s*({_DAY})"
+    r"|\bdaily|every ?day|(?:seven|7) days a",
     re.IGNORECASE,
 )
 _ENDING = re.compile(r"(?<=...)(?:ies|ied|ing|ed|es|ly|(?<!s)s|e|y)$")

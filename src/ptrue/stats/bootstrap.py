@@ -93,6 +93,21 @@ def resampled(
     return list(map(around, values, (drawn - values).T))
 
 
+def by_group(
+    statistics: Sequence[Callable[..., float]], groups: ArrayLike, *columns: ArrayLike
+) -> list[Interval | None]:
+    """95% intervals for functions of the columns, when rows of one group are not independent."""
+    group = np.unique(groups, return_inverse=True)[1]
+    members = np.split(np.argsort(group, kind="stable"), np.bincount(group).cumsum()[:-1])
+    arrays = list(map(np.asarray, columns))
+
+    def measure(drawn: Ints) -> Floats:
+        rows = np.concatenate([members[index] for index in drawn])
+        return evaluate(statistics, *(array[rows] for array in arrays))
+
+    return resampled(measure, len(members), 1000, seed=0)
+
+
 def report_intervals(statistics: Sequence[Statistic], tally: Tally, seed: int) -> list[Interval]:
     """95% intervals for the built-in metrics, in a time that hardly grows with the rows."""
     values = [float(statistic(tally)) for statistic in statistics]
