@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.splits import by_question
-from benchmarks.support import auroc_cell, data_file, open_setup, rank
+from benchmarks.support import cells, data_file, open_setup, rank
 from benchmarks.trivia import table
 from ptrue import PtrueError, metrics
 from ptrue.calibration.claims import Example, fit_scale, labelled_scores, marked
@@ -100,7 +100,13 @@ def ranking_line(name: str, examples: Sequence[Example]) -> list[object]:
     groups = np.repeat(np.arange(len(each)), [len(own) for own, _ in each])
     missing = sum(isinstance(score, Missing) for one in examples for score in one.scores)
     labels = labels.astype(bool)
-    return [name, labels.sum(), (~labels).sum(), missing, auroc_cell(scores, labels, groups)]
+    return [
+        name,
+        labels.sum(),
+        (~labels).sum(),
+        missing,
+        *cells([metrics.auroc], groups, scores, labels),
+    ]
 
 
 def whole(example: Example) -> Example:

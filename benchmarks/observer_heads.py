@@ -1,5 +1,6 @@
 """Remake the shipped profiles `grounded` and `tools`. An interrupted run resumes."""
 
+import argparse
 from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -39,8 +40,8 @@ def run(model: Model, jobs: Iterable[Job[T]], total: int) -> list[T]:
         return in_order(run_jobs(model, jobs, store), total, "Reading", show=True)
 
 
-def lessons_of(records: Sequence[Record]) -> list[tuple[str, Lesson]]:
-    """Each after its set's name."""
+def lessons_of(records: Sequence[Record]) -> list[tuple[Record, Lesson]]:
+    """Less the records that cannot be read, or that state nothing."""
 
     def job(one: Record) -> Job[object]:
         faults = None if one["spans"] is None else tuple(map(tuple, one["spans"]))
@@ -52,7 +53,7 @@ def lessons_of(records: Sequence[Record]) -> list[tuple[str, Lesson]]:
             name = record["set"]
             domain = "" if name == "ragtruth" else name
             weight = _WEIGHTS.get(name, _OTHER_WEIGHT)
-            found.append((name, replace(lesson, domain=domain, weight=weight)))
+            found.append((record, replace(lesson, domain=domain, weight=weight)))
     return found
 
 
@@ -95,6 +96,7 @@ def fit_call_head(pairs: Sequence[tuple[Made, Turn]]) -> tuple[CallHead, Floats]
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     records, pairs = training(), read_made(made_turns())
     text = fit_text_head([lesson for _, lesson in lessons_of(records)])
     calls, confidence = fit_call_head(pairs)

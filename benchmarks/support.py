@@ -12,17 +12,16 @@ import hashlib
 import json
 import os
 import random
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from benchmarks.trivia import table
-from ptrue import InputError, metrics
+from ptrue import metrics
 from ptrue.data.normalise import words
 from ptrue.data.records import Message, Row
 from ptrue.models.jobs import together
@@ -34,6 +33,7 @@ from ptrue.runs.store import Store
 from ptrue.signals.checks import check_support
 from ptrue.signals.signal import Setup
 from ptrue.signals.task import SHORT_ANSWERS
+from ptrue.stats.bootstrap import by_group
 
 QUESTIONS = 3
 """Of each sort from one paragraph, at most."""
@@ -92,34 +92,26 @@ def judge_all(
     ]
 
 
-def auroc_cell(values: NDArray[Any], right: NDArray[Any], groups: NDArray[Any]) -> str:
-    """AUROC with a 95% percentile interval, from 2,000 resamples of whole groups."""
-    if right.all() or not right.any():
-        return "too few"
-    members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-    rng, drawn = np.random.default_rng(0), []
-    for _ in range(2000):
-        rows = np.concatenate([members[i] for i in rng.integers(len(members), size=len(members))])
-        with suppress(InputError):
-            drawn.append(metrics.auroc(values[rows], right[rows]))
-    low, high = np.quantile(drawn, [0.025, 0.975])
-    return f"{metrics.auroc(values, right):.3f} ({low:.3f} to {high:.3f})"
+def cells(statistics: Sequence[Callable[..., float]], groups: Any, *columns: Any) -> list[str]:
+    """Each statistic of the columns, with a 95% interval from resampling whole groups."""
+    found = by_group(statistics, groups, *columns)
+    return [f"{x.value:.3f} ({x.low:.3f} to {x.high:.3f})" if x else "too few" for x in found]
 
 
 def report(
     scored: Sequence[Scored], lines: Mapping[str, tuple[Collection[str], Collection[str]]]
 ) -> None:
     """One line for each comparison of right kinds with wrong kinds."""
-    cells = []
+    found = []
     for name, (rights, wrongs) in lines.items():
         cases = [case for case in scored if case.kind in (*rights, *wrongs)]
         known = [case for case in cases if not isinstance(case.value, Missing)]
         values = np.array([case.value for case in known])
         right = np.array([case.kind in rights for case in known], dtype=bool)
-        auroc = auroc_cell(values, right, np.array([case.group for case in known]))
+        (auroc,) = cells([metrics.auroc], [case.group for case in known], values, right)
         means = [f"{values[side].mean():.2f}" if side.any() else "" for side in (right, ~right)]
-        cells.append([name, right.sum(), (~right).sum(), len(cases) - len(known), auroc, *means])
-    table(["Against", "Right", "Wrong", "Missing", "AUROC", "Mean, right", "Mean, wrong"], cells)
+        found.append([name, right.sum(), (~right).sum(), len(cases) - len(known), auroc, *means])
+    table(["Against", "Right", "Wrong", "Missing", "AUROC", "Mean, right", "Mean, wrong"], found)
 
 
 def paragraphs(part: str) -> list[dict[str, Any]]:

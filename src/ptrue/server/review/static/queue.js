@@ -3,9 +3,20 @@ import { $, count, html, show, when } from "./dom.js";
 
 const SPEAKERS = { system: "System", user: "User", assistant: "Assistant", tool: "Tool result" };
 
-function block(kind, caption, text) {
+// The places count code points, as Python does, and JavaScript's strings do not.
+function marked(text, stretches) {
+  const letters = Array.from(text), pieces = [];
+  let done = 0;
+  for (const [start, end] of stretches) {
+    pieces.push(letters.slice(done, start).join(""), html("mark", {}, letters.slice(start, end).join("")));
+    done = end;
+  }
+  return [...pieces, letters.slice(done).join("")];
+}
+
+function block(kind, caption, text, stretches = []) {
   const body = text.trim()
-    ? html("div", { class: "text", dir: "auto" }, text)
+    ? html("div", { class: "text", dir: "auto" }, ...marked(text, stretches))
     : html("div", { class: "text note" }, "(empty)");
   return html("div", { class: `turn ${kind}` }, html("div", { class: "caption" }, caption), body);
 }
@@ -142,7 +153,7 @@ export class Queue {
       "given",
       item.context && block("context", "Context", item.context),
       item.references.length && block("context", "Reference", item.references.join("\n")),
-      block("answer", item.tool_call ? "Tool call to judge" : "Answer to judge", ...marked(item)),
+      block("answer", item.tool_call ? "Tool call to judge" : "Answer to judge", item.answer, item.unsupported),
     );
     $("conversation").scrollTop = $("conversation").scrollHeight;
     $("correction").value = correction;
