@@ -8,6 +8,7 @@ import random
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from benchmarks.grounding_sets import Record, read
@@ -78,13 +79,13 @@ def _requests() -> Iterator[Request]:
     def lines(name: str) -> list[Record]:
         return list(map(json.loads, data_file(f"bfcl/{name}.json").read_bytes().splitlines()))
 
-    measured = {frozenset(words(one["question"])) for one in read("bfcl_results", "tool_use")}
+    measured = {_words(one["question"]) for one in read("bfcl_results", "tool_use")}
     for name in ("BFCL_v4_simple_python", "BFCL_v4_multiple", "BFCL_v4_irrelevance"):
         answers = [] if "irrelevance" in name else lines(f"possible_answer/{name}")
         truth = {one["id"]: one["ground_truth"] for one in answers}
         for one in lines(name):
             text = one["question"][0][-1]["content"]
-            if all(_alike(set(words(text)), other) < 0.8 for other in measured):
+            if all(_alike(_words(text), other) < 0.8 for other in measured):
                 pairs = (pair for call in truth.get(one["id"], ()) for pair in call.items())
                 calls = [(tool.replace(".", "_"), _first(values)) for tool, values in pairs]
                 yield Request(text, as_tools(one["function"]), calls)
@@ -102,14 +103,19 @@ def _first(allowed: Record) -> Record:
     return {key: taken(one[0]) for key, one in listed.items() if one and one[0] != ""}
 
 
-def _alike(first: set[str], second: frozenset[str] | set[str]) -> float:
+@cache
+def _words(text: str) -> frozenset[str]:
+    return frozenset(words(text))
+
+
+def _alike(first: frozenset[str], second: frozenset[str]) -> float:
     return len(first & second) / max(1, len(first | second))
 
 
 def _from_request(own: Request, others: list[Request], rng: random.Random) -> Iterator[Made]:
-    asked, names = set(words(own.text)), {tool["name"] for tool in own.tools}
+    asked, names = _words(own.text), {tool["name"] for tool in own.tools}
     others = [one for one in others if names.isdisjoint(tool["name"] for tool in one.tools)]
-    others.sort(key=lambda one: -_alike(asked, set(words(one.text))))
+    others.sort(key=lambda one: -_alike(asked, _words(one.text)))
     near, far = rng.choice(others[2:12]), rng.sample(others[2:], 3)
     if not own.calls:
         yield from (_unserved(own, own.text, rng) for _ in range(2))
