@@ -25,8 +25,10 @@ from benchmarks.options import positive
 from benchmarks.traffic import (
     Kind,
     draw,
+    logged,
     popular,
     simulated_models,
+    simulated_observer,
     slope,
     true_risk,
     with_second_model,
@@ -43,6 +45,8 @@ class Setting:
     options: dict[str, Any] = field(default_factory=dict)
     audited: bool = False
     """Whether the rows are a gateway's export."""
+    observed: bool = False
+    """Whether they are logged answers, which the shipped observer's head scores."""
 
 
 _POPULAR_WRONG = slope(0.8, 0.0, 0.8, power=2) + popular(0.2, (12, 14, 16, 18), wrong=1)
@@ -61,6 +65,7 @@ SETTINGS = {
     "policy": Setting(with_second_model(slope(1, 0.05, 0.7)), options={"policy": ESCALATE}),
     "export": Setting(_AUDITED, audited=True),
     "export-policy": Setting(_AUDITED, options={"policy": ESCALATE}, audited=True),
+    "observer": Setting(_POPULAR_WRONG, observed=True),
 }
 
 
@@ -70,7 +75,7 @@ def run(setting: Setting, seed: int) -> tuple[float, float]:
     with (
         tempfile.TemporaryDirectory() as folder,
         patch.dict(os.environ, PTRUE_CACHE_DIR=folder),
-        simulated_models(),
+        simulated_observer() if setting.observed else simulated_models(),
     ):
         kinds = setting.kinds
         rows = draw(kinds, setting.conversations, rng)
@@ -78,11 +83,15 @@ def run(setting: Setting, seed: int) -> tuple[float, float]:
             earlier = draw(kinds, 200, rng)
             served = ptrue.load(_calibrate(earlier, seed, policy=ESCALATE), threshold=0.7)
             rows = asyncio.run(_audits(served, rows, Path(folder), rng))
-        guard = ptrue.load(_calibrate(rows, seed, **setting.options))
+        options = setting.options
+        if setting.observed:
+            rows = [row | logged(row["question"]) for row in rows]
+            options = {"model": None, "signals": "grounded", "system": None}
+        guard = ptrue.load(_calibrate(rows, seed, **options))
         groups = [
             [kind for kind in kinds if kind.group == name] for name in {k.group for k in kinds}
         ]
-        found = [true_risk(guard, group) for group in groups]
+        found = [true_risk(guard, group, setting.observed) for group in groups]
         shares = [sum(kind.share * kind.turns for kind in group) for group in groups]
         coverage, risks = np.array(found).T
         return float(np.average(coverage, weights=shares)), float(risks.max())
@@ -90,9 +99,8 @@ def run(setting: Setting, seed: int) -> tuple[float, float]:
 
 def _calibrate(rows: Sequence[dict[str, Any]], seed: int, **options: Any) -> ptrue.Profile:
     options |= {"risk": RISK, "delta": DELTA, "seed": seed, "progress": False}
-    return ptrue.calibrate(
-        rows, model="small", signals="likelihood", system="", grader="exact", **options
-    )
+    usual = {"model": "small", "signals": "likelihood", "system": "", "grader": "exact"}
+    return ptrue.calibrate(rows, **usual | options)
 
 
 async def _audits(

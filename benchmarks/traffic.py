@@ -6,9 +6,11 @@ question of each kind gives its exact risk on all the traffic to come.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 from unittest.mock import patch
 
@@ -80,15 +82,29 @@ def draw(
     return rows
 
 
-def true_risk(guard: ptrue.Guard, kinds: Sequence[Kind]) -> tuple[float, float]:
+def logged(question: str) -> dict[str, Any]:
+    """Its answer over a passage, for an observer. The least doubtful answer is a refusal."""
+    digits = question.split()[1]
+    doubt, right = int(digits[:2]), digits[4] == "1"
+    answer = f"The parcel weighs {doubt} grams." if doubt else "I do not know."
+    return {"context": f"The parcel weighs {doubt} grams.", "answer": answer, "correct": right}
+
+
+def true_risk(
+    guard: ptrue.Guard, kinds: Sequence[Kind], observed: bool = False
+) -> tuple[float, float]:
     """The share of all answers that are accepted and certified, and the share of those wrong."""
     asked = [kind.question(0, (True, True)) for kind in kinds]
-    results = guard.ask_many(asked, group=[kind.group for kind in kinds])
+    if observed:
+        results = guard.score_file([{"question": q, **logged(q)} for q in asked], progress=False)
+    else:
+        results = guard.ask_many(asked, group=[kind.group for kind in kinds])
     accepted = wrong = 0.0
     for kind, result in zip(kinds, results, strict=True):
         if result.certified and result.decision == "accept":
+            model = 0 if observed else MODELS.index(result.trail[-1].model)
             accepted += kind.share * kind.turns
-            wrong += kind.share * kind.turns * kind.wrong[MODELS.index(result.trail[-1].model)]
+            wrong += kind.share * kind.turns * kind.wrong[model]
     return accepted / sum(kind.share * kind.turns for kind in kinds), wrong / (accepted or 1)
 
 
@@ -131,3 +147,57 @@ class Simulated:
 def simulated_models() -> Iterator[None]:
     with patch(_OPENER, Simulated):
         yield
+
+
+@dataclass(frozen=True)
+class SimulatedReader:
+    """Stands for the observer's networks, under the real heads."""
+
+    entails: Callable[[str, str], float]
+
+    def read(self, requests: Sequence[Any]) -> list[Any]:
+        return list(map(self._reply, requests))
+
+    def _reply(self, request: Any) -> Any:
+        p = self.entails(request.prompt, request.text)
+        offsets = tuple(word.span() for word in re.finditer(r"\S+", request.text))
+        token, pair = ((0.5 - 0.6 * p) * _faulty_states()).astype(np.float16)
+        states = np.stack([pair, *[token] * len(offsets)])
+        verdict = {"logprobs": tuple(np.log([p, (1 - p) * 0.9, (1 - p) * 0.1]).tolist())}
+        if not request.states:
+            return _Output(**verdict, number=p)
+        return _Output(
+            **verdict, offsets=offsets, prompt_states=states[:1], reply_states=states[1:]
+        )
+
+
+@cache
+def _faulty_states() -> Any:
+    """Those of a token and of a pair, to each of which the shipped probe gives 1."""
+    from ptrue.profiles.observers import shipped_heads
+
+    assert (head := shipped_heads().text)
+    return (head.probes / (head.probes**2).sum(axis=1, keepdims=True)).reshape(2, 2, -1)
+
+
+def by_weight(premise: str, sentence: str) -> float:
+    return 1 - (int(sentence.split()[-2]) + 1) / (LEVELS + 1)
+
+
+@contextmanager
+def simulated_observer(entails: Callable[[str, str], float] = by_weight) -> Iterator[None]:
+    from ptrue.observer.observer import shared_matcher, shared_reader
+
+    def opened(*_: object, **__: object) -> SimulatedReader:
+        return SimulatedReader(entails)
+
+    def forget() -> None:
+        shared_reader.cache_clear()
+        shared_matcher.cache_clear()
+
+    forget()
+    try:
+        with patch.multiple("ptrue.models.classifier", open_network=opened, open_matcher=opened):
+            yield
+    finally:
+        forget()

@@ -1,16 +1,27 @@
-"""Calibrate a small model on a starter set, then ask it something easy and something obscure."""
+"""Mark what a log's answers invented. Then calibrate a small model, and ask it two questions."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 import ptrue
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 STARTER = Path(__file__).with_name("starter.csv")
+LOG = Path(__file__).with_name("rag_log.jsonl")
 QUESTIONS = ("What is the capital of Italy?", "Who was the second Doge of Genoa?")
 
 
-def main() -> None:
-    print(f"Calibrating {MODEL} on {STARTER.name}, whose questions are model-written.", flush=True)
+def check_a_log() -> None:
+    print(f"$ ptrue score examples/{LOG.name} -o demo.scored.jsonl\n", flush=True)
+    command = [sys.executable, "-m", "ptrue", "score", str(LOG), "-o", "demo.scored.jsonl"]
+    subprocess.run(command, check=True)
+
+
+def calibrate_a_model() -> None:
+    print(
+        f"\nCalibrating {MODEL} on {STARTER.name}, whose questions are model-written.", flush=True
+    )
     profile = ptrue.calibrate(
         STARTER,
         model=MODEL,
@@ -31,4 +42,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    check_a_log()
+    calibrate_a_model()

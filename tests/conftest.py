@@ -1,8 +1,10 @@
 import sys
+from contextlib import nullcontext
 
 import pytest
-from scripted import ScriptedModel
+from scripted import ScriptedModel, shared_words
 
+from benchmarks.traffic import simulated_observer
 from ptrue.cli import main
 from ptrue.models import opening
 
@@ -24,6 +26,14 @@ def private_store(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("store")
     monkeypatch.setenv("PTRUE_CACHE_DIR", str(folder))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def observer_network(request):
+    """Outside tests of real models, the shipped heads sit on a network that compares words."""
+    real = request.node.get_closest_marker("real") or "tiny_observers" in request.fixturenames
+    with nullcontext() if real else simulated_observer(shared_words):
+        yield
 
 
 @pytest.fixture

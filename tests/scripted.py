@@ -156,3 +156,8 @@ def scripted_nli(monkeypatch, opener):
     name, revision = classifier.NLI.name, classifier.NLI.identity.revision
     stand_in = classifier.Classifier(name, revision, Classify, lambda *_: opener())
     monkeypatch.setattr(classifier, "NLI", stand_in)
+
+
+def shared_words(first, second):
+    held, wanted = (set(re.findall(r"\w+", text.lower())) for text in (first, second))
+    return 0.01 + 0.98 * (len(held & wanted) / max(1, len(wanted))) ** 3

@@ -80,6 +80,7 @@ def test_the_manuals_examples_run(page, profile, run, monkeypatch, request):
     monkeypatch.setattr("ptrue.guard.load.SHIPPED_PROFILE", Path("support.ptrue"))
     profile.save("support.ptrue")
     shutil.copy(STARTER, "questions.csv")
+    shutil.copytree(ROOT / "examples", "examples")
     Path("log.csv").write_text(
         "question,answer,reference\nCapital of Italy?,Rome,Rome\nCapital of Peru?,Quito,Lima\n"
     )

@@ -9,7 +9,8 @@ from ptrue.data.tables import read_table
 from ptrue.data.writing import write_table
 from ptrue.errors import InputError
 from ptrue.guard.guard import engine_of
-from ptrue.guard.scored_file import ScoreOptions, score_table
+from ptrue.guard.routing import Route
+from ptrue.guard.scored_file import ScoreOptions, score_table, scoring
 from ptrue.runs import scheduler
 
 
@@ -38,7 +39,8 @@ def test_memory_does_not_grow_with_the_rows_though_the_first_is_slow(script, tmp
         source, output = answered(tmp_path / "q.jsonl", count), tmp_path / "out.jsonl"
         monkeypatch.setenv("PTRUE_CACHE_DIR", str(tmp_path / str(count)))
         tracemalloc.start()
-        deque(score_table(engine_of(guard), source, output, ScoreOptions(progress=False)), 0)
+        route, options = Route(engine_of(guard)), ScoreOptions(progress=False)
+        deque(score_table(route, source, output, options, scoring(explain=False)), 0)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         asked = [record["question"] for record in read_table(output).records]

@@ -1,5 +1,6 @@
 import random
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from browser import chromium, serving, snapshot, tab
@@ -9,6 +10,7 @@ from server.test_ledger import exchange, opened
 
 from ptrue.data.questions import load_rows
 from ptrue.data.records import Message, Row, calls_in
+from ptrue.observer.findings import ScoredSpan
 from ptrue.server.access import SameOrigin
 from ptrue.server.review.routes import review_router
 
@@ -43,6 +45,18 @@ def visiting(browser, ledger, fragment=f"#key={KEY}", **options):
 def shows(page, answer):
     expect(page.locator(".answer .text")).to_have_text(answer)
     expect(page.locator("#queue")).to_have_attribute("aria-busy", "false")
+
+
+@pytest.mark.parametrize(("audit_rate", "marks"), [(0, ["<b>90</b>"]), (1, [])])
+def test_an_observers_marks_are_shown_except_in_an_audit(browser, tmp_path, audit_rate, marks):
+    answer = "🚲 Within <b>90</b> days."
+    one = exchange("review", 0.2, answer=answer)
+    spans = [ScoredSpan(0, len(answer), answer, 0.2, unsupported=((9, 18),))]
+    with opened(tmp_path, audit_rate=audit_rate) as ledger:
+        ledger.record("a", replace(one, result=replace(one.result, spans=spans)))
+        with visiting(browser, ledger) as page:
+            shows(page, answer)
+            expect(page.locator(".answer mark")).to_have_text(marks)
 
 
 def test_labelling_by_keyboard_with_skip_correction_and_undo(browser, tmp_path):
