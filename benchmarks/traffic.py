@@ -176,7 +176,8 @@ def _faulty_states() -> Any:
     """Those of a token and of a pair, to each of which the shipped probe gives 1."""
     from ptrue.profiles.observers import shipped_heads
 
-    assert (head := shipped_heads().text)
+    head = shipped_heads().text
+    assert head
     return (head.probes / (head.probes**2).sum(axis=1, keepdims=True)).reshape(2, 2, -1)
 
 

@@ -69,7 +69,7 @@ def test_a_call_may_have_no_arguments(rest):
         {"arguments": {}},
         {"name": 3, "arguments": {}},
         {"function": None},
-        {"name": "f", "input": {"a": 1}},
+        {"name": "f", "parameters": {"a": 1}},
         {"name": "f", "arguments": {"a": object()}},
     ],
 )

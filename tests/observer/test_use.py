@@ -173,7 +173,7 @@ def test_training_that_cannot_succeed_is_refused_before_reading(
 def gateway(tmp_path):
     with StubServer() as stub:
         guard = ptrue.load("grounded", base_url=stub.base_url)
-        with in_thread(guard, tmp_path / "gateway.sqlite") as running:
+        with in_thread(guard, tmp_path / "gateway.sqlite", audit_rate=1) as running:
             running.stub = stub
             stub.requests.clear()
             yield running
@@ -198,3 +198,13 @@ def test_the_gateway_gates_tool_calls(gateway, order, held):
     reply = gateway.chat(REQUEST, tools=[{"type": "function", "function": REFUND}]).json()
     assert (reply["ptrue"]["held"], order in json.dumps(reply["choices"])) == (held, not held)
     assert "ZZ77" not in json.dumps(reply)
+
+
+def test_an_audited_answer_is_scored_from_the_export_as_it_was_live(gateway, tmp_path):
+    gateway.stub.override = lambda body: f"{RETURNS[:-1]} [1]."
+    live = gateway.chat(QUESTION, ptrue={"context": ROW["context"]}).json()["ptrue"]
+    gateway.app.state.gateway.ledger.label(live["id"], False)
+    (path := tmp_path / "audits.csv").write_bytes(gateway.review("audits.csv").content)
+    (again,) = ptrue.load("grounded").score_file(path, progress=False)
+    assert again.confidence == pytest.approx(live["confidence"])
+    assert "its words are from passage 2" in again.spans[0].reason

@@ -116,7 +116,7 @@ def test_calibrate_reads_the_export_as_it_is(ledger, client, tmp_path, suffix):
     reply = client.get(f"/review/api/audits.{suffix}")
     (path := tmp_path / f"audits.{suffix}").write_bytes(reply.content)
     read, _ = load_rows(path, purpose="calibrate")
-    assert [replace(row, id=None, where="") for row in read] == rows
+    assert [replace(row, id=None, where="", passages=()) for row in read] == rows
     assert client.get("/review/api/overview").json()["exportable"] == 3
     if suffix == "csv":
         cells = [cell for row in csv.reader(io.StringIO(reply.text)) for cell in row]

@@ -10,6 +10,8 @@ from scripted import ScriptedClassifier, ScriptedModel, scripted_nli, text_of
 from ptrue.data.records import Message, Row
 from ptrue.models import classifier as classifiers
 from ptrue.models.protocol import Choose, Generate, Likelihood, Missing, ModelOutput
+from ptrue.observer.observer import Observer
+from ptrue.profiles.observers import shipped_heads
 from ptrue.runs.scheduler import run_jobs
 from ptrue.signals.catalogue import SIGNALS, find_signals
 from ptrue.signals.measuring import attempt_row, measure
@@ -58,9 +60,9 @@ def values(monkeypatch):
         measured.nli = nli
 
         def job():
-            attempt = yield from attempt_row(
-                row, Setup(SHORT_ANSWERS, model, judge or model, panel)
-            )
+            observer = Observer.open(shipped_heads())
+            setup = Setup(SHORT_ANSWERS, model, judge or model, panel, observer=observer)
+            attempt = yield from attempt_row(row, setup)
             return (yield from measure(attempt, find_signals(names), {}))
 
         return dict(run_jobs(model, [job()]))[0]

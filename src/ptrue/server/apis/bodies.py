@@ -34,7 +34,8 @@ def _either(kinds: str) -> WrapValidator:
 Texts = Annotated[str | list[str], _either("text or a list of texts")]
 Content = Annotated[str | list[dict[str, Any]], _either("text or a list of parts")]
 Sources = Annotated[
-    str | list[str | dict[str, Any]] | dict[str, Any], _either("text or a list of texts or records")
+    str | list[str] | list[str | dict[str, Any]] | dict[str, Any],
+    _either("text or a list of texts or records"),
 ]
 Context = Annotated[Sources | None, Field(description="Text, or a list of passages or records.")]
 Group = Annotated[str | None, Field(description="For a profile with a threshold for each group.")]

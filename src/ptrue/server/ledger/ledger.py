@@ -220,4 +220,7 @@ def _body(exchange: Exchange, chance: float) -> str:
             "first_answer": first.answer if isinstance(first.attempt, Attempt) else None,
             "settings": json.dumps(ran | canonical(task)),
         }
+    asked = exchange.steps[0].row if exchange.steps else exchange.row
+    if exchange.result.spans and asked.passages:  # Citations count them, so an export keeps them.
+        body["origin"]["context"] = asked.passages
     return storable(json.dumps(body, ensure_ascii=False))

@@ -71,12 +71,13 @@ def exported(file: LedgerFile, promise: Promise, cutoff: float) -> Iterator[dict
             # A ledger of version 1 recorded no origin.
             origin = body.get("origin") or {"author": CLIENT if id.startswith("score-") else None}
             context = origin.get("context", body["context"])
+            # Text that looks like a list would be read back as several passages.
+            looks_listed = isinstance(context, str) and context.startswith("[")
             yield {
                 "id": id,
                 "time": datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds"),
                 "messages": body["messages"],
-                # Text that looks like a list would be read back as several passages.
-                "context": [context] if context and context.startswith("[") else context,
+                "context": [context] if looks_listed else context,
                 "answer": body["answer"],
                 "correct": None if correct is None else bool(correct),
                 "reference": [*body["references"], *filter(None, [correction])] or None,
