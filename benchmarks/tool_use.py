@@ -19,7 +19,8 @@ from ptrue.data.tools import read_call, read_tools, schema_fault
 
 def logged(record: Record) -> Record:
     """As an application would log it. BFCL lists calls as [{name: arguments}]."""
-    listed, tools = decoded(record["answer"]), as_tools(json.loads(record["context"][0]))
+    listed, offered = decoded(record["answer"]), json.loads(record["context"][0])
+    tools = as_tools(offered if isinstance(offered, list) else [offered])
     row = {"question": record["question"], "tools": tools, "answer": record["answer"]}
     if not isinstance(listed, list):
         return row
@@ -51,10 +52,12 @@ def main() -> None:
     rejected = np.array(list(map(breaks_schema, rows)))
     numbered = np.array([result.confidence is not None for result in results])
     confidence = np.array([result.confidence or 0 for result in results])
-    rules = ~rejected / np.array([1 + len(row.get("tool_calls", ())) for row in rows])
     requests, right, domain = (
         np.array([record[key] for record in records]) for key in ("question", "supported", "domain")
     )
+    # The baseline is given an advantage: it knows how often each number of calls is right here.
+    counts = np.where(rejected, 0, [1 + len(row.get("tool_calls", ())) for row in rows])
+    rules = (np.bincount(counts, right) / np.bincount(counts).clip(1))[counts]
     kept = rejected | numbered
     parts = {"All": kept, "All that fit their schemas": numbered}
     parts |= {str(name): kept & (domain == name) for name in np.unique(domain)}

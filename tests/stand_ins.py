@@ -75,6 +75,14 @@ def write_users_files(folder):
         "from sums import double\n\ndef test_double():\n    assert double(2) == 4\n"
     )
     _write_evaluation_logs(folder)
+    for name, start in (("labelled_log.jsonl", 0), ("marked_log.jsonl", 100)):
+        write_lines(folder / name, map(_over_a_passage, range(start, start + 60)))
+
+
+def _over_a_passage(n):
+    fact, invented = f"Parcel {n} weighs {n + 3} grams.", "A courier from Oslo took it." * (n % 2)
+    row = {"question": f"What of parcel {n}?", "context": fact, "answer": f"{fact} {invented}"}
+    return row | {"correct": not invented, "spans": [invented] if invented else []}
 
 
 def _write_evaluation_logs(folder):

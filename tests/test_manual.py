@@ -83,7 +83,9 @@ class Reader:
 
     def serve(self, app):
         self.gateway = self.stack.enter_context(app_in_thread(app))
-        reply = self.gateway.chat("Question 1?", headers={"authorization": "Bearer client-key"})
+        key, sources = {"authorization": "Bearer client-key"}, {"context": "It is item 1."}
+        observed = {"ptrue": sources} if "grounded" in sys.argv else {}
+        reply = self.gateway.chat("Question 1?", headers=key, **observed)
         assert 0 < reply.json()["ptrue"]["confidence"] < 1
 
     def mark_by_hand(self, sample, journal, *_):
