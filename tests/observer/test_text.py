@@ -126,9 +126,15 @@ def test_citations_are_checked(guard, cited, reason):
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("1,200.50", "1200.5"), ("17:00", "5 pm"), ("twelve", "12"), ("2024-03-05", "5 March 2024")],
+    [
+        ("1,200.50", "1200.5"),
+        ("17:00", "5 pm"),
+        ("twelve", "12"),
+        ("Zo\u00eb", "Zoe\u0308"),
+        ("2024-03-05", "5 March 2024"),
+    ],
 )
-def test_two_spellings_of_a_number_are_one(first, second):
+def test_two_spellings_of_one_thing_are_equal(first, second):
     assert terms_in(first) == terms_in(second)
 
 

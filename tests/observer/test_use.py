@@ -73,7 +73,10 @@ def test_other_tools_files_give_the_same_result(names, suffix, tmp_path):
     if suffix == "parquet":
         frame.write_parquet(path)
     else:
-        flat = frame.with_columns(pl.lit(repr(ROW["context"])).alias(names[1]))
+        typed = (
+            f" {json.dumps(ROW['context'], indent=1)} " if "gz" in suffix else repr(ROW["context"])
+        )
+        flat = frame.with_columns(pl.lit(typed).alias(names[1]))
         text = (flat.write_csv() if "csv" in suffix else frame.write_ndjson()).encode()
         path.write_bytes(gzip.compress(text) if suffix.endswith("gz") else text)
     (found,) = guard.score_file(path, tmp_path / "out.jsonl.gz", progress=False)

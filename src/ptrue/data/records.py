@@ -128,6 +128,9 @@ class Row:
     def question(self) -> str:
         return self.messages[self.asked_at].content
 
+    def field(self, name: str) -> Any:
+        return self.fields.get(name) if self.fields else None
+
     @property
     def asked_at(self) -> int:
         """The index of the last user turn."""

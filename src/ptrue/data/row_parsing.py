@@ -13,6 +13,7 @@ from ptrue.errors import InputError
 Purpose = Literal["calibrate", "score"]
 T = TypeVar("T")
 
+_LISTED = re.compile(r"""\[\s*["'{]""")
 _DECIMAL = re.compile(r"-?\d+,\d+")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 
@@ -109,8 +110,8 @@ def read_conversation(value: Any) -> tuple[Message, ...]:
 
 def read_context(value: Any) -> tuple[str | None, tuple[str, ...]]:
     """The context as one text, with blank lines between any passages, and those passages."""
-    if isinstance(value, str) and value.startswith(('["', "['", "[{")):
-        value = listed if isinstance(listed := decoded(value), list) else value
+    if isinstance(value, str) and _LISTED.match(text := value.strip()):
+        value = listed if isinstance(listed := decoded(text), list) else value
     if not isinstance(value, list | dict):
         return as_text(value) or None, ()
     passages = passages_in(value)

@@ -5,7 +5,7 @@ import os
 import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import IO, Any, Protocol
+from typing import Any, Protocol, TextIO
 
 from ptrue.data.cells import is_nan, show
 from ptrue.data.formats import delimited, json_rows
@@ -39,7 +39,7 @@ def is_gzip(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 
-def open_text(path: Path, encoding: str, newline: str) -> IO[str]:
+def open_text(path: Path, encoding: str, newline: str) -> TextIO:
     if is_gzip(path):
         return gzip.open(path, "rt", encoding=encoding, newline=newline)
     return path.open(encoding=encoding, newline=newline)

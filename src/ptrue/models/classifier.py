@@ -10,7 +10,16 @@ from importlib.util import find_spec
 from typing import Protocol, Self
 
 from ptrue.errors import InputError, PtrueError, needing
-from ptrue.models.protocol import Classify, Identity, Missing, ModelOutput, Reply, Request, Tag
+from ptrue.models.protocol import (
+    Classify,
+    Description,
+    Identity,
+    Missing,
+    ModelOutput,
+    Reply,
+    Request,
+    Tag,
+)
 
 NLI_LABELS = ("entailment", "neutral", "contradiction")
 
@@ -20,16 +29,6 @@ _SECONDS_BEFORE_RETRY = 60
 
 class Network(Protocol):
     def read(self, requests: Sequence[Classify | Tag]) -> Sequence[Reply]: ...
-
-
-@dataclass(frozen=True)
-class Description:
-    name: str
-    revision: str
-    """A commit, or the fingerprint of a folder."""
-    tags: bool
-    labels: tuple[str, ...]
-    context: int
 
 
 def is_installed() -> bool:

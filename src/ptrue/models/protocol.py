@@ -120,6 +120,18 @@ class ModelOutput:
 
 
 @dataclass(frozen=True)
+class Description:
+    """Of a model that classifies pairs of texts, or tags tokens."""
+
+    name: str
+    revision: str
+    """A commit, or the fingerprint of a folder."""
+    tags: bool
+    labels: tuple[str, ...]
+    context: int
+
+
+@dataclass(frozen=True)
 class Missing:
     """Stands wherever a reply, a signal or an answer could not be had."""
 

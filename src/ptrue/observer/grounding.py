@@ -10,11 +10,12 @@ import numpy as np
 from ptrue.data.records import Row
 from ptrue.data.sentences import claim_spans, unjudged
 from ptrue.errors import InputError
-from ptrue.models.classifier import Classifier, Description
+from ptrue.models.classifier import Classifier
 from ptrue.models.jobs import exchanged
 from ptrue.models.protocol import (
     Call,
     Classify,
+    Description,
     Job,
     Missing,
     ModelOutput,

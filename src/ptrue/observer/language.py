@@ -1,6 +1,7 @@
 """Whether a text is in the only language that the shipped heads have learned."""
 
 import re
+from unicodedata import normalize
 
 _ENGLISH = frozenset(
     """the and that with for are this from have has it its to be by or not you they which were
@@ -14,7 +15,7 @@ _MARGIN = 1.0
 
 def is_english(text: str) -> bool:
     """A text that is too short to tell passes."""
-    words = re.findall(r"[^\W\d_]+", text := text[:_SAMPLE])
+    words = re.findall(r"[^\W\d_]+", text := normalize("NFC", text[:_SAMPLE]))
     letters = "".join(words)
     if sum(letter > "\u024f" for letter in letters) > len(letters) / 2:  # Past the Latin script.
         return False

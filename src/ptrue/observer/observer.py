@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ptrue.errors import InputError
 from ptrue.models import classifier
-from ptrue.models.classifier import NLI_LABELS, Classifier, Description
-from ptrue.models.protocol import Classify, Identity, Tag
+from ptrue.models.classifier import NLI_LABELS, Classifier
+from ptrue.models.protocol import Classify, Description, Identity, Tag
 from ptrue.observer.call_head import CallHead
 from ptrue.observer.text_head import TextHead, under, within
 from ptrue.stats.arrays import Floats
@@ -54,7 +55,7 @@ class ObserverHeads:
         )
 
     @property
-    def arrays(self) -> dict[str, Floats]:
+    def arrays(self) -> dict[str, NDArray[Any]]:
         text, calls = (head.arrays if head else {} for head in (self.text, self.calls))
         seen = np.array(sorted(self.trained_on), dtype=np.uint64)
         return under("text", text) | under("calls", calls) | {"trained_on": seen}

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
+from unicodedata import normalize
 
 FUNCTION_WORDS = frozenset(
     """a an the and or but if then than so as of in on at to by for from with about into onto over
@@ -40,7 +41,7 @@ _WORD = re.compile(
     r"|(?P<time>\d{1,2}:\d{1,2}(?::\d\d)?(?: ?[ap]\.?m\b)?|\d{1,2} ?[ap]\.?m\b)"
     r"|(?P<number>\d{1,3}(?:,\d{3})+(?:\.\d+)?|\d+(?:\.\d+)?)(?:st|nd|rd|th)?"
     r"|(?P<denial>[a-z]{1,7}n ?['\u2019] ?t\b)"
-    r"|[^\W\d_]+(?:(?<=wi)-fi|(?<=take)-out)?|%",
+    r"|(?:[^\W\d_][\u0300-\u036f]*)+(?:(?<=wi)-fi|(?<=take)-out)?|%",
     re.IGNORECASE,
 )
 _CLOCK = re.compile(r"(?<![\d:])([01]?\d|2[0-4]):([0-5]\d|0)(?::00)?(?![\d:]| ?[ap]\.?m\b)", re.I)
@@ -121,7 +122,7 @@ def _number(text: str) -> str:
 
 @lru_cache(2**16)
 def _term(word: str) -> tuple[str, bool]:
-    if word in NEGATIONS:
+    if (word := normalize("NFC", word)) in NEGATIONS:
         return "not", False
     if word in FUNCTION_WORDS or word in _FRAMING:
         return word, False

@@ -22,7 +22,7 @@ MOST_CALLS, MOST_TOOLS = 64, 256
 
 def uses_tools(row: Row) -> bool:
     earlier = any(turn.tool_calls for turn in row.messages)
-    return bool(row.calls or earlier or (row.fields or {}).get("tools"))
+    return bool(row.calls or earlier or row.field("tools"))
 
 
 def written(text: str, calls: Sequence[ToolCall]) -> str:
@@ -32,7 +32,7 @@ def written(text: str, calls: Sequence[ToolCall]) -> str:
 
 def check_turn(observer: Observer, row: Row) -> Job[Spanned | Missing]:
     """The probability that the row's calls are the right ones, and that its text is supported."""
-    offered, head = (row.fields or {}).get("tools"), observer.heads.calls
+    offered, head = row.field("tools"), observer.heads.calls
     if not (offered or row.calls):
         return (yield from check_text(observer, row))
     assert head is not None

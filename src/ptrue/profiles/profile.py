@@ -15,8 +15,7 @@ from pydantic import TypeAdapter
 from ptrue.errors import InputError
 from ptrue.files import expanded, replacing
 from ptrue.formats import require_version, undamaged
-from ptrue.models.classifier import Description
-from ptrue.models.protocol import Identity
+from ptrue.models.protocol import Description, Identity
 from ptrue.observer.observer import ObserverHeads
 from ptrue.observer.text_head import under, within
 from ptrue.policy.spec import Ending, Rule
@@ -150,7 +149,8 @@ class Profile:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         own = self._stored
-        specs, reader = tuple(h.spec for h in own.heads), own.observer and own.observer.reader
+        specs = tuple(head.spec for head in own.heads)
+        reader = own.observer.reader if own.observer else None
         document = _Document(own.spec, own.scorer, own.stats, specs, reader)
         content = {"version": VERSION, **TypeAdapter(_Document).dump_python(document)}
         arrays = {

@@ -14,14 +14,13 @@ from transformers import (
 )
 
 from ptrue.errors import InputError
-from ptrue.models.classifier import Description
 from ptrue.models.local import deberta
 from ptrue.models.local.checkpoint import find_checkpoint
 from ptrue.models.local.hardware import choose_device, reuse_freed_memory
 from ptrue.models.local.loading import load_encoder
 from ptrue.models.local.sequences import normalised
 from ptrue.models.local.weights import pack_exactly
-from ptrue.models.protocol import Classify, Identity, Missing, ModelOutput, Reply, Tag
+from ptrue.models.protocol import Classify, Description, Identity, Missing, ModelOutput, Reply, Tag
 
 _STEP_TOKENS = 1024  # In one forward pass, padding included.
 # No text averages this many characters a token, so a longer one is refused without encoding it.

@@ -41,10 +41,10 @@ class Unpadded:
         places = list(map(self._places, sizes))
         states = self._base.embeddings(input_ids=tokens)[0]
         for layer, tables in zip(self._base.encoder.layer, self._tables, strict=True):
-            own = layer.attention.self
-            projected = (own.query_proj(states), own.key_proj(states), own.value_proj(states))
+            one = layer.attention.self
+            projected = (one.query_proj(states), one.key_proj(states), one.value_proj(states))
             parts = zip(*(self._split(x).split(sizes, 1) for x in projected), places, strict=True)
-            mixed = torch.cat([_attend(*part, *tables) for part in parts]).flatten(1)
+            mixed = torch.cat([_attend(q, k, v, own, *tables) for q, k, v, own in parts]).flatten(1)
             states = layer.attention.output(mixed, states)
             yield (states := layer.output(layer.intermediate(states), states))
 

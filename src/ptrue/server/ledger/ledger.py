@@ -211,10 +211,10 @@ def _body(exchange: Exchange, chance: float) -> str:
         first, final = exchange.steps
         task, model = first.step.setup.task, first.step.setup.model
         task = replace(task, fields=Fields(dict(sorted(task.settings(first.row).items()))) or None)
-        name = (first.row.fields or {}).get("model") or model.name
+        name = first.row.field("model") or model.name
         ran = {"model": name, "served": model.remote, "max_tokens": None}
         body["origin"] |= {
-            "author": (exchange.row.fields or {}).get("model") or final.step.setup.model.name,
+            "author": exchange.row.field("model") or final.step.setup.model.name,
             "step": final.step.rule.label,
             "context": first.row.context,
             "first_answer": first.answer if isinstance(first.attempt, Attempt) else None,

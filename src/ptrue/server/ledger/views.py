@@ -72,7 +72,7 @@ def exported(file: LedgerFile, promise: Promise, cutoff: float) -> Iterator[dict
             origin = body.get("origin") or {"author": CLIENT if id.startswith("score-") else None}
             context = origin.get("context", body["context"])
             # Text that looks like a list would be read back as several passages.
-            looks_listed = isinstance(context, str) and context.startswith("[")
+            looks_listed = isinstance(context, str) and context.lstrip().startswith("[")
             yield {
                 "id": id,
                 "time": datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds"),

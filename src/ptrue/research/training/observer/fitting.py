@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -32,7 +33,7 @@ class Fitted:
 def fit_text_head(lessons: Sequence[Lesson], prior: TextHead | None = None) -> Fitted:
     """A probe fits its own rows too well, so the networks learn from its scores on other rows."""
     folds = folds_of(lessons)
-    probes = fit_probes(lessons, folds, prior and prior.probes)
+    probes = fit_probes(lessons, folds, prior.probes if prior else None)
     outputs = [
         [probed(x, probes[k]) for x in one.outputs] for one, k in zip(lessons, folds, strict=True)
     ]
@@ -52,7 +53,7 @@ def fit_text_head(lessons: Sequence[Lesson], prior: TextHead | None = None) -> F
     chosen = [index for index, lesson in enumerate(lessons) if not lesson.domain]
     raw = log_odds(np.array([sound[folds[i]][places[i]].prod() for i in chosen]))
     labels = [lessons[i].sound for i in chosen]
-    line = fit_line(raw, labels, prior and prior.answer)
+    line = fit_line(raw, labels, prior.answer if prior else None)
     marked = [
         (lesson, word_features(one, output), one)
         for lesson, own in zip(lessons, outputs, strict=True)
@@ -81,10 +82,9 @@ def cross_validated(lessons: Sequence[Lesson], prior: TextHead | None) -> Floats
     """Each lesson's confidence from a head of which no part saw its source."""
     folds, found = folds_of(lessons), np.empty(len(lessons))
     for fold in np.unique(folds):
-        head = fit_text_head([lessons[i] for i in np.flatnonzero(folds != fold)], prior).head
-        found[folds == fold] = [
-            confidence_of(head, lessons[i]) for i in np.flatnonzero(folds == fold)
-        ]
+        kept, held = (list(compress(lessons, side)) for side in (folds != fold, folds == fold))
+        head = fit_text_head(kept, prior).head
+        found[folds == fold] = [confidence_of(head, lesson) for lesson in held]
     return found
 
 

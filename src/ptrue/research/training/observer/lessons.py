@@ -9,8 +9,8 @@ import numpy as np
 from ptrue.data.cells import decoded, is_blank, show
 from ptrue.data.records import Row
 from ptrue.errors import InputError
-from ptrue.models.classifier import Classifier, Description
-from ptrue.models.protocol import Job, Missing, ModelOutput
+from ptrue.models.classifier import Classifier
+from ptrue.models.protocol import Description, Job, Missing, ModelOutput
 from ptrue.observer.grounding import prepare, readings
 from ptrue.observer.reading import Statement
 from ptrue.stats.arrays import Floats

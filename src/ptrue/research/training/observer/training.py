@@ -73,8 +73,7 @@ def train_observer(
     Observer.open(start, device)
     (reader := shared_reader(start.reader, device)).start()
     jobs = (
-        read_lesson(reader, start.reader, row, (row.fields or {}).get("faults"), _source(row))
-        for row in rows
+        read_lesson(reader, start.reader, row, row.field("faults"), _source(row)) for row in rows
     )
     with closing(Store()) as store:
         found = in_order(run_jobs(reader, jobs, store), len(rows), "Reading", progress)
@@ -91,7 +90,7 @@ def train_observer(
         heads, "grounded", about, fitted.threshold, (held_out.tolist(), labels)
     )
     profile.save(folder / IN_FOLDER)
-    before = start.text and np.array([confidence_of(start.text, one) for one in lessons])
+    before = np.array([confidence_of(start.text, x) for x in lessons]) if start.text else None
     return {
         "observer": start.reader.name,
         "answers": len(lessons),
