@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from ptrue.guard.result import Claim as Claim
     from ptrue.guard.result import Claims as Claims
     from ptrue.guard.result import Result as Result
+    from ptrue.labelling.certify import certify as certify
     from ptrue.profiles.claims import ClaimCalibration as ClaimCalibration
     from ptrue.profiles.profile import Profile as Profile
     from ptrue.reporting.report import Report as Report
@@ -42,6 +43,7 @@ _HOMES = {
     "add_signal": "signals.catalogue",
     "calibrate": "calibration.answers",
     "calibrate_claims": "guard.guard",
+    "certify": "labelling.certify",
     "grade": "grading.catalogue",
     "load": "guard.load",
     "report": "reporting.report",

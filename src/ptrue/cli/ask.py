@@ -1,16 +1,23 @@
 """`ptrue ask`."""
 
+from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 import ptrue
 from ptrue.cli import options as o
+from ptrue.cli.score import score_file
+from ptrue.files import check_target
 
 
-@o.shared(o.GUARD, "head threshold signals policy", o.PROMPT)
+@o.shared(o.GUARD, "head threshold signals policy columns limit", o.PROMPT)
 def ask(
-    question: str,
+    question: Annotated[str | None, Argument(help="Or give a file of them, with --file.")] = None,
+    file: Annotated[str | None, Option(help="A file of questions, with any context.")] = None,
+    target: Annotated[
+        Path | None, Option("--output", "-o", help="For --file, the file of answers to write.")
+    ] = None,
     tokens: Annotated[
         bool, Option("--tokens", help="Also show P(IK) after each word of the question.")
     ] = False,
@@ -20,9 +27,17 @@ def ask(
     as_json: o.Json = False,
     **options: Any,
 ) -> None:
-    """Answer a question, with a confidence and a decision."""
+    """Answer a question, or a file of them, with a confidence and a decision."""
     from ptrue.cli import output
 
+    if file is not None and target and not (question or tokens or context or group):
+        check_target(target, file)
+        return score_file(file, target, "ask", explain, as_json, options)
+    if question is None or any([file, target, options.pop("columns"), options.pop("limit")]):
+        raise ptrue.InputError(
+            "Give a question, or else --file QUESTIONS -o ANSWERS. --context, --group and "
+            "--tokens are for one question, and --column and --limit for a file."
+        )
     with output.working("Loading the model and answering"):
         guard = ptrue.load(**options)
         trace = guard.p_ik_tokens(question, context=context) if tokens else []

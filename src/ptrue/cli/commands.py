@@ -7,6 +7,7 @@ from typer import Exit, Option, Typer
 import ptrue
 from ptrue.cli import train_heads, train_scoring
 from ptrue.cli.ask import ask
+from ptrue.cli.audit import audit, certify
 from ptrue.cli.calibrate import calibrate
 from ptrue.cli.claims import claims
 from ptrue.cli.label import label
@@ -40,7 +41,7 @@ def _ptrue(
 
 
 train = Typer(no_args_is_help=True, help="Train a model to know what it knows.")
-for command in (ask, calibrate, score, report, claims, label, serve, study):
+for command in (audit, certify, ask, calibrate, score, report, claims, label, serve, study):
     app.command()(command)
 for trainer in (*train_heads.COMMANDS, *train_scoring.COMMANDS):
     train.command()(trainer)

@@ -2,26 +2,26 @@
 
 import shlex
 from collections import Counter
-from importlib.util import find_spec
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from ptrue.cli import options as o
-from ptrue.errors import InputError, PtrueError
-from ptrue.files import expanded
+from ptrue.errors import InputError
+from ptrue.files import claimed, expanded
 
 if TYPE_CHECKING:
     from ptrue.data.records import Row
-    from ptrue.labelling.journal import Journal
-    from ptrue.labelling.sample import Label, Sample
-    from ptrue.models.protocol import Price
+    from ptrue.labelling.by_person import Page
+    from ptrue.labelling.sample import Sample
+    from ptrue.models.protocol import Missing
 
 _REASONS_SHOWN = 5
 
 
-@o.shared("columns limit seed prices device precision", o.SERVER)
+@o.shared("columns limit seed prices device precision", o.SERVER, o.PAGE)
 def label(
     file: Annotated[str, Argument(help="A file of logged questions or conversations, answered.")],
     target: Annotated[Path, Option("--output", "-o", help="The file to write.")],
@@ -29,7 +29,6 @@ def label(
     model: Annotated[
         str | None, Option("--model", "-m", help="A judge model. Without one, a person labels.")
     ] = None,
-    port: Annotated[int, Option(min=0, max=65535, help="The page's port. 0 picks one.")] = 0,
     as_json: o.Json = False,
     **options: Any,
 ) -> None:
@@ -39,37 +38,28 @@ def label(
     """
     from ptrue.cli import output
     from ptrue.data.writing import check_output
-    from ptrue.labelling.journal import Journal
+    from ptrue.labelling.output import Output
     from ptrue.labelling.sample import draw
 
     columns, limit, seed, prices = map(options.pop, ("columns", "limit", "seed", "prices"))
-    placed = any(map(options.get, ("base_url", "device", "precision")))
+    page, placed = page_of(options), any(map(options.get, ("base_url", "device", "precision")))
     if not model and (placed or prices or model is not None):
         raise InputError("No judge is named. Add -m MODEL, or leave out the judge's options.")
-    price = _price(model, prices)
+    judge = open_judge(model, prices, options) if model else None
     check_output(target)
     source = expanded(file)
     if target.exists() and source.exists() and target.samefile(source):
         raise InputError(f"The output would overwrite {file}. Name another file with -o.")
     sample = draw(file, size, seed, columns, limit)
     check_output(target, like=sample.drawn_table())
-    journal = Journal(target)
-    journal.check_replaceable(sample)
-
-    labels, reasons = journal.labels(), Counter[str]()
-    rows = {key: row for key, row in sample.unlabelled.items() if key not in labels}
-    if rows and model:
-        judged, reasons = _ask_model(model, rows, price, options)
-        labels |= judged
-    elif rows:
-        _ask_person(sample, journal, port)
-        labels = journal.labels()
-    sample.write(target, labels, by_person=not model)
-
-    given = [
-        labels[key].correct if key in labels and row.correct is None else row.correct
-        for key, row in ((key, sample.rows[index]) for key, index in sample.drawn.items())
-    ]
+    with claimed(target):
+        labelled, reasons = Output(target, sample, by_person=not judge), Counter[str]()
+        if (rows := labelled.waiting()) and judge:
+            reasons = labelled.take_judged(rows, judge(list(rows.values())), model or "")
+        elif rows:
+            with page.opened() as serve:
+                serve(labelled.desk())
+        given = labelled.write()
     counts = {
         "n": len(given),
         "right": given.count(True),
@@ -84,45 +74,31 @@ def label(
         print(output.printable(_summary(counts, reasons, sample, target)))
 
 
-def _ask_person(sample: "Sample", journal: "Journal", port: int) -> None:
-    if not all(map(find_spec, ("fastapi", "uvicorn"))):
-        raise PtrueError(
-            "Labelling in the browser needs the `serve` extra. Install it from the ptrue "
-            'checkout: pip install ".[serve]". Or name a judge model with -m.'
-        )
-    from ptrue.cli import output
-    from ptrue.labelling.by_person import ask_person
+def page_of(options: dict[str, Any]) -> "Page":
+    """Takes the page's options out of the others."""
+    from ptrue.labelling.by_person import Page
 
-    ask_person(sample, journal, port, output.note)
+    return Page(*map(options.pop, o.PAGE.split()))
 
 
-def _ask_model(
-    name: str, rows: dict[str, "Row"], price: "Price | None", options: dict[str, Any]
-) -> tuple[dict[str, "Label"], Counter[str]]:
+def open_judge(
+    name: str, prices: dict[str, tuple[float, float]], options: dict[str, Any]
+) -> Callable[[Sequence["Row"]], list["bool | Missing"]]:
+    """Its model is opened only once there are rows for it."""
     from ptrue.cli import output
     from ptrue.labelling import by_model
-    from ptrue.labelling.sample import MODEL, Label
     from ptrue.models import opening
-
-    output.note(by_model.estimate(list(rows.values()), price))
-    verdicts = by_model.judge(opening.open_model(name, price=price, **options), list(rows.values()))
-    labels, reasons = {}, Counter[str]()
-    for key, verdict in zip(rows, verdicts, strict=True):
-        if isinstance(verdict, bool):
-            labels[key] = Label(verdict, MODEL + name)
-        else:
-            reasons[verdict.reason] += 1
-    return labels, reasons
-
-
-def _price(model: str | None, listed: dict[str, tuple[float, float]]) -> "Price | None":
     from ptrue.models.pool import price_of
 
-    if stray := listed.keys() - {model}:
-        raise InputError(
-            f"--price names {min(stray)!r}, but the judge is {model!r}. Use that name."
-        )
-    return price_of(model or "", listed)
+    if stray := prices.keys() - {name}:
+        raise InputError(f"--price names {min(stray)!r}, but the judge is {name!r}. Use that name.")
+    price = price_of(name, prices)
+
+    def judge(rows: Sequence["Row"]) -> list["bool | Missing"]:
+        output.note(by_model.estimate(rows, price))
+        return by_model.judge(opening.open_model(name, price=price, **options), rows)
+
+    return judge
 
 
 def _summary(counts: dict[str, int], reasons: Counter[str], sample: "Sample", target: Path) -> str:

@@ -20,6 +20,7 @@ PROMPT = "system prompt_file max_tokens extra_body"
 JUDGE = "judge judge_base_url"
 SERVER = "base_url concurrency timeout"
 LOCAL = "device precision low_memory"
+PAGE = "host port allow_hosts"
 GUARD = f"profile observer model {JUDGE} seed prices {SERVER} {LOCAL}"
 
 
@@ -92,6 +93,14 @@ def _shared(
     ray: Annotated[
         str | None,
         Option(metavar="ADDRESS", help="Spread the work over a Ray cluster, a model per worker."),
+    ] = None,
+    host: Annotated[
+        str, Option(help="Where the page listens. Off loopback it needs PTRUE_REVIEW_KEY.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The page's port. 0 picks one.")] = 0,
+    allow_hosts: Annotated[
+        list[str] | None,
+        Option("--allow-host", metavar="NAME", help="A name that browsers use. May be repeated."),
     ] = None,
     data_dir: Annotated[Path | None, Option(help="A folder with copies of benchmarks.")] = None,
 ) -> None:

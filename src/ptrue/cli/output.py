@@ -9,10 +9,11 @@ from typing import Any
 
 from rich.table import Table
 from rich.text import Text
+from typer import Exit
 
 from ptrue.guard.result import Result
 from ptrue.observer.findings import doubtful_in, marked
-from ptrue.reporting.report import Report
+from ptrue.reporting.report import Report, analysis_of
 from ptrue.reporting.terminal import renderables
 from ptrue.runs.progress import plain_console
 from ptrue.signals.catalogue import SIGNALS
@@ -101,6 +102,17 @@ def print_report(report: Report, as_json: bool) -> None:
         if number:
             console.print()
         console.print(part, soft_wrap=isinstance(part, Text) and not console.is_terminal)
+
+
+def finish_report(report: Report, target: Path | None, as_json: bool) -> None:
+    """Write its page, print it, and exit with 1 if a check failed."""
+    if target:
+        report.save(target)
+        note(f"Wrote {target}")
+    print_report(report, as_json)
+    if failed := [check for check in analysis_of(report).checks if not check.passed]:
+        note("\n".join(map(str, failed)))
+        raise Exit(1)
 
 
 def _trail(result: Result) -> Table:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 import ptrue
 from ptrue.cli import options as o
@@ -15,7 +15,7 @@ def report(
     source: Annotated[
         Path,
         Argument(
-            help="A profile, a run folder, a table with confidence and correct, "
+            help="A profile, a run folder, a table with confidence or correct, "
             "or a log of lm-evaluation-harness or Inspect."
         ),
     ],
@@ -51,7 +51,7 @@ def report(
     given = o.passed(locals(), "target", "plots", "fail_under", "fail_over")
     from ptrue.cli import output
     from ptrue.reporting.limits import parse_limits
-    from ptrue.reporting.report import analysis_of, with_checks
+    from ptrue.reporting.report import with_checks
 
     limits = parse_limits(fail_under or (), fail_over or (), comparing=against is not None)
     if target:
@@ -59,11 +59,4 @@ def report(
     findings = with_checks(ptrue.report(**given), limits)
     if plots:
         output.note(f"Wrote {', '.join(map(str, findings.save_plots(plots)))}")
-    if target:
-        findings.save(target)
-        output.note(f"Wrote {target}")
-    output.print_report(findings, as_json)
-    if failed := [check for check in analysis_of(findings).checks if not check.passed]:
-        for check in failed:
-            output.note(str(check))
-        raise Exit(1)
+    output.finish_report(findings, target, as_json)

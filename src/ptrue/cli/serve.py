@@ -77,7 +77,10 @@ def serve(
             if isinstance(engine_of(guard).gate.setup.model, Absent):
                 output.note("With no --base-url or --model, only /v1/score can be used.")
             if app.state.gateway.chat.promise.threshold is None:
-                output.note("There is no threshold, so answers are scored and released ungated.")
+                output.note(
+                    "There is no threshold, so answers are scored and released ungated, "
+                    "whatever the policy."
+                )
             key = " (with PTRUE_REVIEW_KEY)" if own_review_key else f"#key={review_key}"
             output.note(f"Base URL: {url}/v1\nReview:   {url}/review{key}")
 

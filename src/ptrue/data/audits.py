@@ -18,6 +18,8 @@ NOT_REACHED = "not reached"
 """In place of a labeller, for a row of a random order that nobody has come to yet."""
 ORIGIN = ("author", "step", "group", "chance", "first_answer", "settings")
 EXPORTED = ("id", "time", "messages", "context", "answer", "correct", "reference", *ORIGIN)
+SCORED = ("confidence", "caveats", "scorer")
+"""Further columns of an export: what the gateway made of each answer, and under which scorer."""
 
 
 @dataclass(frozen=True)

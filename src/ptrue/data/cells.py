@@ -5,6 +5,7 @@ import datetime as dt
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +22,7 @@ _WRONG = {"false", "f", "no", "n", "incorrect", "wrong", "fail", "falsch", "faux
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _STARTS_LIST = re.compile(r"""\[\s*["'“‘]""")  # noqa: RUF001
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
+_PROBABILITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:e([+-]?\d{1,4}))?\s*(%?)")
 
 
 class Typed(float):
@@ -36,7 +38,7 @@ def at(place: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{place}: {error}") from None
+        raise type(error)(f"{place}: {error}") from None
 
 
 def show(value: object) -> str:
@@ -101,6 +103,25 @@ def as_label(value: object) -> bool | None:
     raise InputError(
         f"{show(value)} is not a label. Use true or false, 1 or 0, yes or no, or leave it blank. "
         "If the column means something else, pass --column correct= to ignore it."
+    )
+
+
+def as_probability(value: object) -> float | None:
+    if isinstance(value, float) and 0 <= value <= 1:
+        return abs(float(value))
+    text = repr(value) if isinstance(value, float) else as_text(value)
+    text = unicodedata.normalize("NFKC", text).strip().lower()
+    if text in MISSING:
+        return None
+    if match := _PROBABILITY.fullmatch(text.replace(",", ".")):
+        digits, exponent, percent = match.groups()
+        # Moving the exponent, unlike dividing by 100, makes 8.2% exactly 0.082.
+        number = float(f"{digits}e{int(exponent or 0) - (2 if percent else 0)}")
+        if 0 <= number <= 1:
+            return abs(number)
+    raise InputError(
+        f"{show(value)} is not a probability. Give a number from 0 to 1, "
+        "a percentage with its sign (85%), or a blank cell to skip the row."
     )
 
 

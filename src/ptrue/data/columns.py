@@ -33,6 +33,7 @@ _FALLBACKS = {
     "tools": ["tools", "functions", "available_tools"],
     "tool_calls": ["tool_calls"],
     "system": ["system", "system_prompt"],
+    "model": ["model", "model_name", "model_id"],
     "spans": ["spans", "unsupported_spans", "labels"],
 }
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 from ptrue.data.benchmarks import is_benchmark, read_benchmark
 from ptrue.data.cells import as_list, at, is_blank, show
@@ -29,6 +29,8 @@ class RowReader(NamedTuple):
     parse: Callable[[Mapping[str, Any], str, Mapping[str, str], Purpose, bool], Row]
     labelled: bool = False
     """Whether its rows are for learning, so that more names suggest a label."""
+    confidence: str | None = None
+    """The column in which each row brings its own, or "" for none. They then need no text."""
 
 
 QUESTIONS = RowReader(ROLES, parse_row)
@@ -76,8 +78,8 @@ def scan_rows(
 
 
 def _check_purpose(purpose: str) -> None:
-    if purpose not in ("calibrate", "score"):
-        raise InputError(f"The purpose is {purpose!r}. Use 'calibrate' or 'score'.")
+    if purpose not in get_args(Purpose):
+        raise InputError(f"The purpose is {purpose!r}. Use 'calibrate', 'score' or 'ask'.")
 
 
 def _benchmark(source: Source, data_dir: Path | None) -> Table | None:
@@ -92,12 +94,10 @@ def _checked(
     purpose: Purpose,
     reader: RowReader,
 ) -> tuple[Iterable[tuple[Row, dict[str, Any]]], Scan]:
-    table = whole.head(limit)
-    with at(table.name):
-        found = _find_roles(whole, columns or {}, purpose, reader)
+    table, found = whole.head(limit), find_roles(whole, columns or {}, purpose, reader)
 
     def pairs() -> Iterator[tuple[Row, dict[str, Any]]]:
-        usable = purpose == "score"
+        usable = purpose != "calibrate"
         for place, record in table.placed:
             row = reader.parse(record, place, found, purpose, table.decimal_comma)
             usable = usable or bool(row.references) or row.correct is not None
@@ -112,6 +112,13 @@ def _checked(
     return Repeatable(pairs), table
 
 
+def find_roles(
+    table: Scan, chosen: Mapping[str, str], purpose: Purpose, reader: RowReader
+) -> dict[str, str]:
+    with at(table.name):
+        return _find_roles(table, chosen, purpose, reader)
+
+
 def _find_roles(
     table: Scan, chosen: Mapping[str, str], purpose: Purpose, reader: RowReader
 ) -> dict[str, str]:
@@ -119,6 +126,15 @@ def _find_roles(
     named = {role.strip().lower() for role, name in chosen.items() if name.strip()}
     if len(asking := named & {"question", "messages"}) == 1:  # naming one sets the other aside
         chosen = {**chosen, **dict.fromkeys({"question", "messages"} - asking, "")}
+    if reader.confidence is not None and "confidence" not in named:
+        if reader.confidence and not named_column(table.columns, reader.confidence):
+            raise InputError(
+                f"the profile gates rows by their column {reader.confidence!r}, and there is none. "
+                "Add it, or name it with --column confidence=NAME."
+            )
+        chosen = {**chosen, "confidence": reader.confidence}
+    if purpose == "ask":
+        chosen = {**chosen, "answer": "", "correct": ""}
     found = find_columns(table.columns, roles, chosen)
 
     def filled(role: str) -> Iterator[Any]:
@@ -134,6 +150,8 @@ def _find_roles(
         found["context"] = retrieved
     if unlabelled and "correct" not in named and not role_of(found.get("correct", "")):
         found.pop("correct", None)
+    if reader.confidence is not None:
+        return found
     summaries = "tools" in roles and found.keys() >= {"context", "answer"}
     if not (summaries or found.keys() & {"question", "messages"}):
         raise missing_column(table.columns, "question")
@@ -142,7 +160,7 @@ def _find_roles(
     if purpose == "score":
         if not has_answers:
             raise missing_column(table.columns, "answer")
-    elif is_empty("reference") and is_empty("correct"):
+    elif purpose == "calibrate" and is_empty("reference") and is_empty("correct"):
         if is_empty("answer"):
             if "reference" not in found and not (has_answers and "correct" in found):
                 raise missing_column(table.columns, "reference")

@@ -123,6 +123,10 @@ class Row:
     """The tool calls that came with `answer`."""
     turns: tuple["Row", ...] = ()
     """Each assistant turn of a logged conversation, for an observer to judge."""
+    author: str | None = None
+    """The model that wrote `answer`, if a log says."""
+    confidence: float | None = None
+    """What another tool made of `answer`."""
 
     @property
     def question(self) -> str:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import unicodedata
 from array import array
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ptrue.data import inspect_log, lm_eval_log, streaming
-from ptrue.data.cells import MISSING, as_label, as_list, as_text, at, flat, show
+from ptrue.data.cells import as_label, as_list, as_probability, as_text, at, flat, show
 from ptrue.data.columns import find_columns, missing_column, named_column, role_of
 from ptrue.data.layout import check_limit
 from ptrue.data.tables import Source, as_table
@@ -39,7 +38,6 @@ MISTAKES = 10
 STREAMED_FROM = 2**20
 """The size in bytes from which a file is read in batches."""
 
-_NUMBER = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:e([+-]?\d{1,4}))?\s*(%?)")
 _PLAIN = re.compile(r"0\.[0-9]+")
 _DECISIONS = {"accept": 1, "abstain": 0, "review": 0, "": 0}
 # A file that was scored before there were codes holds only these words.
@@ -51,6 +49,10 @@ _WORDS = {
     "policy_changed": "the policy differs from the profile's",
     "foreign_answer": "the profile was calibrated on the model's own answers",
 }
+
+
+class Unpaired(InputError):
+    """There are scores but no labels, or labels but no scores."""
 
 
 @dataclass(frozen=True)
@@ -115,9 +117,9 @@ def _find(names: Sequence[str], chosen: Mapping[str, str], by: str | None) -> di
     # The extra columns only add detail, so two that could have one role are no error.
     extra = {role: "" for role in EXTRA_ROLES if role not in chosen}
     found = find_columns(names, (*ROLES, *EXTRA_ROLES), extra | dict(chosen))
-    for role in ROLES:
-        if role not in found:
-            raise missing_column(names, role)
+    if absent := [role for role in ROLES if role not in found]:
+        error = missing_column(names, absent[0])
+        raise error if absent[1:] else Unpaired(str(error))
     free = [name for name in names if name not in found.values()]
     for role in extra:
         named = [name for name in free if name.lower() == role]
@@ -152,7 +154,7 @@ def _gather(
             if room is not None and room <= len(numbers):
                 break
     if not rows.labels:
-        raise InputError(
+        raise Unpaired(
             f"{stream.name}: no row has both a confidence and a label. "
             f"Fill in the columns {found['confidence']!r} and {found['correct']!r}."
         )
@@ -301,25 +303,6 @@ def _labels(cells: Sequence[Any]) -> list[bool | None]:
 
 def _probabilities(cells: Sequence[Any]) -> Sequence[float | None]:
     return [
-        float(cell) if type(cell) is str and _PLAIN.fullmatch(cell) else _probability(cell)
+        float(cell) if type(cell) is str and _PLAIN.fullmatch(cell) else as_probability(cell)
         for cell in cells
     ]
-
-
-def _probability(value: object) -> float | None:
-    if isinstance(value, float) and 0 <= value <= 1:
-        return abs(float(value))
-    text = repr(value) if isinstance(value, float) else as_text(value)
-    text = unicodedata.normalize("NFKC", text).strip().lower()
-    if text in MISSING:
-        return None
-    if match := _NUMBER.fullmatch(text.replace(",", ".")):
-        digits, exponent, percent = match.groups()
-        # Moving the exponent, unlike dividing by 100, makes 8.2% exactly 0.082.
-        number = float(f"{digits}e{int(exponent or 0) - (2 if percent else 0)}")
-        if 0 <= number <= 1:
-            return abs(number)
-    raise InputError(
-        f"{show(value)} is not a probability. Give a number from 0 to 1, "
-        "a percentage with its sign (85%), or a blank cell to skip the row."
-    )

@@ -10,7 +10,7 @@ from ptrue.data.messages import passages_in, to_messages, to_turns
 from ptrue.data.records import Message, Row
 from ptrue.errors import InputError
 
-Purpose = Literal["calibrate", "score"]
+Purpose = Literal["calibrate", "score", "ask"]
 T = TypeVar("T")
 
 _LISTED = re.compile(r"""\[\s*["'{]""")
@@ -74,7 +74,7 @@ def parse_row(
     return Row(
         messages=messages,
         references=references,
-        answer=answer if answer or purpose == "score" else None,
+        answer=answer if purpose == "score" or (answer and purpose != "ask") else None,
         correct=correct,
         context=context,
         passages=passages,

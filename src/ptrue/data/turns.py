@@ -5,7 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from ptrue.data.cells import as_label, as_references, as_text, at, decoded, is_blank, show
+from ptrue.data.cells import (
+    as_label,
+    as_probability,
+    as_references,
+    as_text,
+    at,
+    decoded,
+    is_blank,
+    show,
+)
 from ptrue.data.messages import to_reply, to_turns
 from ptrue.data.questions import ROLES, RowReader
 from ptrue.data.records import Fields, Message, Row, ToolCall
@@ -21,9 +30,22 @@ def _parse(record: Mapping[str, Any], place: str, found: Mapping[str, str], *_: 
     """The last turn. If the row is a conversation, `turns` holds all that can be judged."""
 
     def cell(role: str, parse: Callable[[Any], T]) -> T:
-        with at(f"{place}, column {found.get(role)!r}"):
-            return parse(record[found[role]] if role in found else None)
+        if role not in found:
+            return parse(None)
+        with at(f"{place}, column {found[role]!r}"):
+            return parse(record[found[role]])
 
+    shared = Row(
+        (Message("user", ""),),
+        answer="",
+        id=cell("id", _name),
+        conversation_id=cell("conversation_id", _name),
+        where=place,
+        author=cell("model", _name),
+        confidence=cell("confidence", _stated),
+    )
+    if found.keys().isdisjoint(("question", "messages", "answer", "tool_calls")):
+        return shared
     chat = cell("messages", read_conversation)
     turns = list(chat or cell("question", read_question))
     # The question and answer columns may then sum up a whole conversation.
@@ -47,7 +69,7 @@ def _parse(record: Mapping[str, Any], place: str, found: Mapping[str, str], *_: 
         count = f"{len(own):,} turns by the assistant, and the limit is {MOST_TURNS}. Split it"
         none = "no answer to score. Add the assistant's turn, or an 'answer' column"
         raise InputError(f"{place}: the conversation has {count if own else none}.")
-    shared = Row((), where=place, fields=Fields({"tools": tools}) if tools else None)
+    shared = replace(shared, fields=Fields({"tools": tools}) if tools else None)
     *earlier, last = (with_reply(replace(shared, messages=(*turns[:i],)), turns[i]) for i in own)
     last = replace(last, context=context, passages=passages)
     if context:  # What was retrieved for the earlier answers is not in the log.
@@ -59,7 +81,12 @@ def _parse(record: Mapping[str, Any], place: str, found: Mapping[str, str], *_: 
     return replace(last, turns=(*earlier, last)) if is_conversation else last
 
 
-LOGS = RowReader((*ROLES, "tools", "tool_calls", "system"), _parse)
+LOGS = RowReader((*ROLES, "tools", "tool_calls", "system", "model"), _parse)
+
+
+def stating(column: str) -> RowReader:
+    """For rows that bring their own confidence. They need no text."""
+    return RowReader((*LOGS.roles, "confidence"), _parse, confidence=column)
 
 
 def with_reply(row: Row, reply: Message) -> Row:
@@ -79,6 +106,14 @@ def _holds(turns: Sequence[Message], reply: Message, summed_up: bool) -> bool:
         return bool(turns and turns[-1].tool_calls)
     texts = [text for turn in replies if (text := turn.content.strip())]
     return (summed_up or turns[-1:] == replies[-1:]) and texts[-1:] == [reply.content.strip()]
+
+
+def _name(value: Any) -> str | None:
+    return None if isinstance(value, list | dict | None) else as_text(value).strip() or None
+
+
+def _stated(value: Any) -> float | None:
+    return None if value is None else as_probability(value)
 
 
 def _reply(value: Any) -> Message:

@@ -12,7 +12,7 @@ from ptrue.models.jobs import metered
 from ptrue.models.protocol import Job, Missing, Model, ModelOutput, Rejected
 from ptrue.policy.run import PolicyStep, StepResult, run_policy, settled
 from ptrue.policy.spec import Ending, Rule
-from ptrue.profiles.profile import StoredProfile
+from ptrue.profiles.profile import ProfileSpec, StoredProfile
 from ptrue.signals.heads import OpenHead
 from ptrue.signals.measuring import Values, known, measure
 from ptrue.signals.signal import Attempt, Setup, Signal
@@ -50,6 +50,10 @@ class Gate:
         return self.steps[0].setup
 
     @property
+    def spec(self) -> ProfileSpec | None:
+        return self.profile.spec if self.profile else None
+
+    @property
     def models(self) -> list[Model]:
         setups = [step.setup for step in self.steps]
         asked = [m for setup in setups for m in (setup.model, setup.judge, *setup.panel)]
@@ -69,6 +73,7 @@ class Gate:
     def run(
         self, row: Row, extra: Sequence[Signal] = (), caveats: Sequence[Caveat] = ()
     ) -> Job[Outcome]:
+        self.require_scorer()
         (tries, final, values), cost = yield from metered(self._tries(row, extra))
         threshold = self._threshold_for(final)
         familiarity = self.profile.familiarity if self.profile else None
@@ -89,7 +94,21 @@ class Gate:
 
     def decide(self, row: Row, extra: Sequence[Signal] = ()) -> Job[Result]:
         """The result alone, which does not keep the hidden states in memory."""
-        return (yield from self.run(row, extra)).result
+        if not (self.spec and self.spec.column) or row.answer is None:
+            return (yield from self.run(row, extra)).result
+        blank = Missing(f"the row brings no {self.spec.column!r}, which the profile gates by")
+        confidence = blank if row.confidence is None else row.confidence
+        by_hand = self.manual_threshold is not None
+        caveats = [*scope.of_logged(self.spec, row, self.setup.task)]
+        caveats += [scope.BY_HAND] if by_hand else scope.of_threshold(self.spec, row.group)
+        return self.result(row, row.answer, confidence, {}, caveats, self.threshold)
+
+    def require_scorer(self) -> None:
+        if self.spec and self.spec.column:
+            raise InputError(
+                f"This profile scores nothing itself: it gates rows by their {self.spec.column!r} "
+                "column, with `ptrue score`. For live answers, certify again with -p grounded."
+            )
 
     def result(
         self,
@@ -113,8 +132,8 @@ class Gate:
             decision=decision,
             signals=known(values),
             missing={name: v.reason for name, v in values.items() if isinstance(v, Missing)},
-            **scope.standing(caveats),
-            calibrated_on=self.profile.spec.description if self.profile else None,
+            **scope.standing(caveats, self.spec),
+            calibrated_on=self.spec.description if self.spec and self.spec.probabilities else None,
         )
 
     def _tries(
@@ -149,7 +168,8 @@ class Gate:
             return
         yield from scope.of_answer(self.profile.spec, tries, final.attempt)
         yield from self.departures
-        if self.manual_threshold is None:
+        for_calls = final.calls_tools and self.tool_threshold is not None
+        if self.manual_threshold is None and not for_calls:
             yield from scope.of_threshold(self.profile.spec, final.row.group)
         else:
             yield scope.BY_HAND

@@ -10,7 +10,7 @@ from numpy.random import default_rng
 
 from ptrue.calibration.choices import learn_cutoff
 from ptrue.calibration.claims import learn_claims
-from ptrue.data.cells import at, show
+from ptrue.data.cells import as_probability, at, show
 from ptrue.data.claim_labels import read_labelled
 from ptrue.data.json_fields import json_fields
 from ptrue.data.messages import Context, Question, to_reply, to_row, with_context
@@ -107,18 +107,23 @@ class Guard:
         *,
         context: Context | None = None,
         tools: Sequence[object] | None = None,
+        confidence: float | None = None,
         group: str | None = None,
         explain: bool = False,
     ) -> Result:
         """Judge an answer from anywhere, as it is.
 
         For an observer it may be the assistant's message with its calls, of the offered `tools`.
+        `confidence` is another tool's, for a profile that was certified on a column of those.
         """
+        if confidence is not None and not (self._gate.spec and self._gate.spec.column):
+            raise InputError("This guard gives its own confidence. Leave yours out.")
         if isinstance(answer, Mapping) or hasattr(answer, "model_dump"):
             row = with_reply(to_row(question, context, "", group=group), to_reply(answer))
         else:
             row = to_row(question, context, answer, group=group)
         row = offering(row, read_tools(tools)) if tools else row
+        row = replace(row, confidence=as_probability(confidence))
         return self._engine.results([row], explain)[0]
 
     def score_file(

@@ -7,7 +7,7 @@ from typing import Any
 from ptrue.data.questions import QUESTIONS, RowReader
 from ptrue.data.records import Row
 from ptrue.data.row_parsing import Purpose
-from ptrue.data.turns import LOGS
+from ptrue.data.turns import LOGS, stating
 from ptrue.errors import InputError
 from ptrue.guard.engine import Engine
 from ptrue.observer.sources import has_sources
@@ -27,18 +27,20 @@ class Route:
     def reader(self) -> RowReader:
         if self.named is None:
             return RowReader(LOGS.roles, _either)
+        if (spec := self.named.gate.spec) and spec.column:
+            return stating(spec.column)
         return LOGS if self.named.gate.setup.observing else QUESTIONS
 
     def engine(self, row: Row) -> Engine:
         if self.named:
             return self.named
         assert self.open
-        if (name := _shipped_for(row)) not in self._opened:
+        if (name := shipped_for(row)) not in self._opened:
             self._opened[name] = self.open(name)
         return self._opened[name]
 
 
-def _shipped_for(row: Row) -> str | None:
+def shipped_for(row: Row) -> str | None:
     return "tools" if uses_tools(row) else "grounded" if has_sources(row) else None
 
 
@@ -49,7 +51,7 @@ def _either(
     try:
         logged = LOGS.parse(*given)
     except InputError:  # Perhaps over a column that only an observer reads.
-        if _shipped_for(plain := QUESTIONS.parse(*given)):
+        if shipped_for(plain := QUESTIONS.parse(*given)):
             raise
         return plain
-    return logged if _shipped_for(logged) else QUESTIONS.parse(*given)
+    return logged if shipped_for(logged) else QUESTIONS.parse(*given)

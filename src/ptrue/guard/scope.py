@@ -3,10 +3,11 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal, TypedDict
 
 from ptrue.data.cells import show
+from ptrue.data.records import Row
 from ptrue.data.sentences import unjudged
 from ptrue.errors import InputError
 from ptrue.models.protocol import ANY_MODEL, Missing, OutOfScope
@@ -20,13 +21,14 @@ from ptrue.signals.claims import Judged
 from ptrue.signals.observed import as_seen
 from ptrue.signals.scorer import RawScorer
 from ptrue.signals.signal import Attempt, without_thinking
+from ptrue.signals.task import Task
 
 Code = Literal[
     "no_confidence", "uncalibrated", "prompt_changed", "settings_changed", "model_changed",
     "judge_changed", "precision_changed", "policy_changed", "step_failed", "foreign_answer",
     "generated_answer", "mixed_answers", "context_changed", "unfamiliar", "manual_threshold",
     "no_threshold", "unknown_group", "best_of_several", "unjudged_text", "uncertified_profile",
-    "no_sources", "other_language", "too_long", "several_turns",
+    "no_sources", "other_language", "too_long", "several_turns", "other_turn",
 ]  # fmt: skip
 
 _SHAPE_THE_PROMPT = {"tools", "response_format"}
@@ -55,10 +57,10 @@ class Standing(TypedDict):
     caveats: list[str]
 
 
-def standing(caveats: Iterable[Caveat]) -> Standing:
+def standing(caveats: Iterable[Caveat], spec: ProfileSpec | None = None) -> Standing:
     found = dict.fromkeys(caveats)
     return Standing(
-        calibrated=not any(caveat.grave for caveat in found),
+        calibrated=(not spec or spec.probabilities) and not any(one.grave for one in found),
         certified=not found,
         reason="; ".join(dict.fromkeys(caveat.reason for caveat in found)) or None,
         caveats=list(dict.fromkeys(caveat.code for caveat in found)),
@@ -126,6 +128,10 @@ def of_answer(spec: ProfileSpec, tries: Sequence[StepResult], attempt: Attempt) 
         yield UNCERTIFIED
         return
     row, task = tries[0].row, tries[0].step.setup.task
+    if spec.logged:
+        live = [attempt.reading.served_as, row.field("model") or attempt.setup.model.name]
+        yield from of_logged(spec, replace(row, calls=attempt.reading.tool_calls), task, live)
+        return
     if attempt.reading.tool_calls:
         yield uncalibrated("the profile was calibrated on answers, not on tool calls")
     known = is_known(task.prompt(row), spec.system_prompts, spec.prompt_pattern)
@@ -147,6 +153,22 @@ def of_answer(spec: ProfileSpec, tries: Sequence[StepResult], attempt: Attempt) 
         yield Caveat("policy_changed", reason)
     for failed in (one for one in tries if one.failed):
         yield Caveat("step_failed", f"the {failed.step.rule.label} step failed")
+
+
+def of_logged(
+    spec: ProfileSpec, row: Row, task: Task, live: Sequence[str | None] = ()
+) -> Iterator[Caveat]:
+    """Under a profile from a log of any model's answers. `live` names the model that answered."""
+    names = [row.author] if row.author else [x for x in live if x and x != ANY_MODEL.name]
+    if names and spec.authors and set(names).isdisjoint(spec.authors):
+        known = ", ".join(spec.authors)
+        yield Caveat("model_changed", f"the profile was certified for {known}, not {names[-1]}")
+    checked = spec.system_prompts or spec.prompt_pattern
+    if checked and not is_known(task.prompt(row), spec.system_prompts, spec.prompt_pattern):
+        yield Caveat("prompt_changed", "the prompt differs from the profile's")
+    if (kind := "tool_calls" if row.calls else "text") not in spec.turn_kinds:
+        what = "tool calls" if kind == "tool_calls" else "answers without tool calls"
+        yield Caveat("other_turn", f"the profile's log had no {what}")
 
 
 def of_threshold(spec: ProfileSpec, group: str | None) -> Iterator[Caveat]:

@@ -4,7 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -12,8 +12,9 @@ from typing import Any, TypeVar
 
 from ptrue.data.columns import named_column, role_of
 from ptrue.data.layout import Repeatable
-from ptrue.data.questions import scan_rows, with_group
+from ptrue.data.questions import QUESTIONS, scan_rows, with_group
 from ptrue.data.records import Row
+from ptrue.data.row_parsing import Purpose
 from ptrue.data.scanning import Scan
 from ptrue.data.tables import Source
 from ptrue.data.writing import Spool, check_output, write_table
@@ -31,7 +32,7 @@ from ptrue.runs.progress import one_by_one
 from ptrue.signals.task_options import check_fit
 
 _ALWAYS = ("confidence", "decision", "calibrated", "certified", "reason", "caveats")
-_ORDER = (*_ALWAYS, "unfamiliar", "spans", "turns", "claims", "text", "signals")
+_ORDER = ("answer", "model", *_ALWAYS, "unfamiliar", "spans", "turns", "claims", "text", "signals")
 # A profile names its grader, and must not be able to start a program, a download or a bill.
 _PLAIN_GRADERS = (None, "match", "exact", "f1", "number", "choice")
 
@@ -46,6 +47,7 @@ class ScoreOptions:
     columns: Mapping[str, str] | None = None
     limit: int | None = None
     progress: bool = True
+    purpose: Purpose = "score"
 
 
 def scoring(explain: bool) -> Work[Result]:
@@ -57,6 +59,8 @@ def scoring(explain: bool) -> Work[Result]:
             cells["unfamiliar"] = result.unfamiliar
         if engine.gate.setup.observer and len(result.turns) < 2:
             cells["spans"] = list(map(vars, spans_in(row.answer or "", result)))
+        if row.answer is None:
+            cells |= {"answer": result.answer, "model": result.trail[-1].model}
         if result.turns:
             cells["turns"] = list(map(_turn, result.turns))
         return result, cells | ({"signals": result.signals} if explain else {})
@@ -95,8 +99,13 @@ def score_table(
     work: Work[T],
 ) -> Iterator[tuple[Row, T]]:
     """Each row's result, in order and in constant memory. The output is written after the last."""
+    asking = options.purpose == "ask"
     pairs, table = scan_rows(
-        data, columns=options.columns, limit=options.limit, purpose="score", reader=route.reader
+        data,
+        columns=options.columns,
+        limit=options.limit,
+        purpose=options.purpose,
+        reader=QUESTIONS if asking else route.reader,
     )
     profile = route.named.gate.profile if route.named else None
     spec = profile.spec if profile else None
@@ -157,10 +166,12 @@ class _Scored:
     @cached_property
     def grades(self) -> bool:
         labelled = any(role_of(name) == "correct" for name in self.table.columns)
+        labelled = labelled and "answer" not in self.added
         return self.referenced and not labelled and self.grader in _PLAIN_GRADERS
 
     def add(self, row: Row, record: Mapping[str, Any], scores: Cells) -> None:
         self.added.update(scores)
+        row = replace(row, answer=scores.get("answer", row.answer))
         self.kept.append((record, scores, _graded(row, self.grader) if self.grades else None))
 
     def write(self) -> None:
@@ -186,7 +197,8 @@ def _same_file(*paths: Any) -> bool:
 
 def _kept_as(name: str, added: Sequence[str], columns: Sequence[str]) -> str:
     """A user's column that is named like one of ours becomes NAME_1, or the next that is free."""
-    if name.lower() not in added:
+    stale = "answer" in added and role_of(name) in ("answer", "correct", "confidence")
+    if name.lower() not in added and not stale:
         return name
     return next(new for n in count(1) if (new := f"{name}_{n}") not in columns)
 

@@ -15,7 +15,7 @@ from ptrue.signals.signal import Signal
 
 def judge_turns(gate: Gate, row: Row, extra: Sequence[Signal] = ()) -> Job[Result]:
     """The weakest turn's result, with all of them in `turns`."""
-    if not row.turns:
+    if not row.turns or (gate.spec and gate.spec.column):
         return (yield from gate.decide(row, extra))
     outcomes = yield from together([gate.run(turn, extra) for turn in row.turns])
     # Many a conversation opens before there is any source. That alone should not void the rest.
@@ -26,7 +26,7 @@ def judge_turns(gate: Gate, row: Row, extra: Sequence[Signal] = ()) -> Job[Resul
         found += scope.of_turns(len(outcomes), len(outcomes) - len(judged))
     results = [one.result for one in outcomes]
     cost = sum((one.cost for one in results), Cost())
-    return replace(weakest.result, **scope.standing(found), turns=results, cost=cost)
+    return replace(weakest.result, **scope.standing(found, gate.spec), turns=results, cost=cost)
 
 
 def _rank(one: Outcome) -> tuple[bool, float]:

@@ -1,79 +1,65 @@
-"""Labelling on the review page, served on loopback."""
+"""Serving the review page for a file, to one person or to a team."""
 
+import os
 import secrets
-import threading
-from collections.abc import Callable
-from typing import Any
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.util import find_spec
 
-from fastapi import FastAPI
-
-from ptrue.labelling.journal import Journal
-from ptrue.labelling.sample import Sample
-from ptrue.server.access import SameOrigin
-from ptrue.server.desk import Item
-from ptrue.server.review.page import page_router
-from ptrue.server.running import Runner, address, listen
+from ptrue.errors import InputError, PtrueError
+from ptrue.labelling.file_desk import FileDesk
 
 
-class SampleDesk:
-    def __init__(self, sample: Sample, journal: Journal) -> None:
-        self.on_done: Callable[[], None] = lambda: None
-        self._sample = sample
-        self._journal = journal
-        self._rows = sample.unlabelled
-        self._lock = threading.Lock()
+@dataclass(frozen=True)
+class Page:
+    host: str = "127.0.0.1"
+    port: int = 0
+    allow_hosts: Sequence[str] | None = None
 
-    def status(self) -> dict[str, Any]:
-        return {
-            "mode": "label",
-            "title": self._sample.table.name,
-            "total": len(self._sample.drawn),
-            "output": str(self._journal.output),
-            "alarms": [],
-        }
+    @contextmanager
+    def opened(self) -> Iterator[Callable[[FileDesk], None]]:
+        """Takes the port at once. Gives a function that serves until all is done, or a signal."""
+        if not all(map(find_spec, ("fastapi", "uvicorn"))):
+            raise PtrueError(
+                "Labelling in the browser needs the `serve` extra. Install it from the ptrue "
+                'checkout: pip install ".[serve]"'
+            )
+        from fastapi import FastAPI
 
-    def waiting(self) -> int:
-        with self._lock:
-            return len(self._rows.keys() - self._journal.labels())
+        from ptrue.server.access import SameOrigin, check_keys, host_name, is_loopback
+        from ptrue.server.review.page import page_router
+        from ptrue.server.running import Runner, address, listen
 
-    def next_item(self, after: int | None = None, audits_only: bool = False) -> Item | None:
-        with self._lock:
-            done = self._journal.labels()
-        for place, (key, row) in enumerate(self._rows.items(), 1):
-            if place > (after or 0) and key not in done:
-                return Item(
-                    id=key,
-                    place=place,
-                    messages=[turn.to_dict() for turn in row.messages],
-                    context=row.context,
-                    answer=row.answer or "",
-                    references=list(row.references),
-                    audit=True,
-                    where=row.where,
-                )
-        return None
+        own_key = os.environ.get("PTRUE_REVIEW_KEY", "").strip()
+        if not (own_key or is_loopback(self.host.lower())):
+            raise InputError(
+                "Off loopback, the team needs a key to share. Set PTRUE_REVIEW_KEY, "
+                "or leave out --host."
+            )
+        check_keys((), key := own_key or secrets.token_urlsafe(24))
+        named = [*(self.allow_hosts or ()), *({self.host} - {"0.0.0.0", "::"})]
+        for name in named:
+            host_name(name)
 
-    def label(self, id: str, correct: bool | None, correction: str | None = None) -> bool:
-        if id not in self._rows:
-            return False
-        with self._lock:
-            self._journal.save(id, correct)
-        if not self.waiting():
-            self.on_done()
-        return True
+        def serve(desk: FileDesk) -> None:
+            if not desk.waiting():
+                return
+            app = FastAPI(openapi_url=None)
+            app.include_router(page_router(desk, key, desk.status))
+            app.add_middleware(SameOrigin, hosts=named)
+            opener = " (with PTRUE_REVIEW_KEY)" if own_key else f"#key={key}"
+            link = f"{address(listener)}/review{opener}"
+            status = desk.status()
+            most = "at most " * (desk.purpose == "certify")
+            invitation = (
+                f"Rows to label: {most}{status['total'] - status['labelled']:,}. Open {link}\n"
+                "Each verdict is saved at once. Stop with Ctrl-C, and run this again to go on."
+            )
+            server = Runner(app, lambda: print(invitation, file=sys.stderr, flush=True))
+            desk.on_done = lambda: setattr(server, "should_exit", True)
+            server.run([listener])
 
-
-def ask_person(sample: Sample, journal: Journal, port: int, note: Callable[[str], None]) -> None:
-    """Serve the page until every row has a label, or until a signal to stop."""
-    desk, key = SampleDesk(sample, journal), secrets.token_urlsafe(24)
-    app = FastAPI(openapi_url=None)
-    app.include_router(page_router(desk, key, desk.status))
-    app.add_middleware(SameOrigin)
-    with listen("127.0.0.1", port) as listener:
-        invitation = (
-            f"Rows to label: {desk.waiting():,}. Open {address(listener)}/review#key={key}\n"
-            "Each verdict is saved at once. Stop with Ctrl-C, and run this again to go on."
-        )
-        server = Runner(app, lambda: note(invitation))
-        desk.on_done = lambda: setattr(server, "should_exit", True)
-        server.run([listener])
+        with listen(self.host, self.port) as listener:
+            yield serve

@@ -1,19 +1,19 @@
 """A random sample of a file's answers, and the file that it becomes once labelled."""
 
-import hashlib
-import json
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from itertools import count, takewhile
+from itertools import chain, count, takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ptrue.data.answer_log import content_digest, numbered
 from ptrue.data.audits import NOT_REACHED
-from ptrue.data.columns import find_columns, option, role_of
-from ptrue.data.questions import ROLES, load_rows
+from ptrue.data.columns import option, role_of
+from ptrue.data.questions import QUESTIONS, ROLES, find_roles, load_rows
 from ptrue.data.records import Row
+from ptrue.data.scanning import Scan
 from ptrue.data.tables import Table
 from ptrue.data.writing import write_table
 from ptrue.errors import InputError
@@ -38,6 +38,7 @@ class Sample:
     """Each drawn row's key and index, in the order drawn, so that any first part is random too."""
     columns: Mapping[str, str]
     """The roles that the user named."""
+    found: Mapping[str, str]
 
     @property
     def empty(self) -> int:
@@ -52,34 +53,49 @@ class Sample:
         records = tuple(self.table.records[index] for index in sorted(self.drawn.values()))
         return replace(self.table, records=records)
 
-    def write(self, path: Path, labels: Mapping[str, Label], by_person: bool = False) -> None:
-        """The drawn rows in the file's order. A label that the file already had stands."""
+    def in_file_order(self) -> list[str]:
+        return sorted(self.drawn, key=self.drawn.__getitem__)
+
+    def write(
+        self,
+        path: Path,
+        labels: Mapping[str, Label],
+        by_person: bool = False,
+        cells: Mapping[str, Mapping[str, Any]] = {},
+    ) -> dict[str, bool | None]:
+        """Gives the labels that were written. `cells` holds any further columns of each row."""
         ahead = set(takewhile(lambda key: by_person and key not in labels, reversed(self.drawn)))
-        names, records = self._names(), []
-        for key, index in sorted(self.drawn.items(), key=lambda pair: pair[1]):
-            record, correct = self.table.records[index], self.rows[index].correct
+        names, records = self._names(), {}
+        for key in self.in_file_order():
+            record, correct = self.table.records[i := self.drawn[key]], self.rows[i].correct
             by = None if correct is None else record.get("labelled_by")
-            if correct is None and key in labels:
+            if key in labels:
                 correct, by = labels[key].correct, labels[key].by
             elif correct is None and key in ahead:
                 by = NOT_REACHED
             kept = {names[name]: value for name, value in record.items()}
-            records.append(kept | {"correct": correct, "labelled_by": by})
-        write_table(path, list(dict.fromkeys([*names.values(), *ADDED])), records, like=self.table)
+            records[key] = {**kept, "correct": correct, "labelled_by": by, **cells.get(key, {})}
+        columns = dict.fromkeys(chain(self.output_columns(), *cells.values()))
+        write_table(path, list(columns), list(records.values()), like=self.table)
+        return {key: record["correct"] for key, record in records.items()}
+
+    def output_columns(self) -> list[str]:
+        return list(dict.fromkeys([*self._names().values(), *ADDED]))
+
+    def output_roles(self) -> dict[str, str]:
+        """Read with these, the written file gives the same rows, whatever has been added to it."""
+        names = self._names()
+        own = {role: names[name] for role, name in self.found.items()}
+        return dict.fromkeys(ROLES, "") | own | {"correct": "correct"}
 
     def calibrate_options(self) -> list[str]:
         """The --column options that `calibrate` needs for the written file."""
-        names, found = self._names(), self._found()
         named = {role.strip().lower() for role in self.columns} - {"correct"}
-        return [option(role, names.get(found.get(role, ""), "")) for role in sorted(named)]
-
-    def _found(self) -> dict[str, str]:
-        unnamed = dict.fromkeys(("question", "messages"), "")  # These may be set aside.
-        return find_columns(self.table.columns, ROLES, {**unnamed, **self.columns})
+        return [option(role, self.output_roles()[role]) for role in sorted(named)]
 
     def _names(self) -> dict[str, str]:
         """A column that `calibrate` could take for ours becomes NAME_1, or the next one free."""
-        roles = {name: role for role, name in self._found().items()}
+        roles = {name: role for role, name in self.found.items()}
 
         def kept_as(name: str) -> str:
             if name == "correct":
@@ -102,18 +118,7 @@ def draw(
     answered = [index for index, row in enumerate(rows) if row.answer]
     if not answered:
         raise InputError(f"{table.name}: every answer is blank. Name the answers' --column.")
-    keys = _keys(rows)
+    found = find_roles(Scan.of(table), columns, "score", QUESTIONS)
+    keys = numbered(map(content_digest, rows))
     chosen = np.random.default_rng(seed).permutation(answered)[:size].tolist()
-    return Sample(table, rows, {keys[index]: index for index in chosen}, columns)
-
-
-def _keys(rows: list[Row]) -> list[str]:
-    """By content, so that a saved verdict finds its row after the file is sorted or extended."""
-    copies: Counter[str] = Counter()
-    keys = []
-    for row in rows:
-        content = [[turn.to_dict() for turn in row.messages], row.context, row.answer]
-        digest = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:32]
-        copies[digest] += 1
-        keys.append(f"{digest}-{copies[digest]}")
-    return keys
+    return Sample(table, rows, {keys[index]: index for index in chosen}, columns, found)

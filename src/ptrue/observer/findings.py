@@ -3,6 +3,11 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from pydantic import TypeAdapter, ValidationError
+
+from ptrue.data.cells import as_list
+from ptrue.errors import InputError
+
 
 @dataclass(frozen=True)
 class ScoredSpan:
@@ -20,12 +25,25 @@ class ScoredSpan:
     """A fault that a rule found, such as a citation of the wrong passage."""
 
 
+_SPANS = TypeAdapter(list[ScoredSpan])
+
+
 @dataclass(frozen=True)
 class Spanned:
     """A signal's value, with the parts of the answer that it rests on."""
 
     value: float
     spans: tuple[ScoredSpan, ...]
+
+
+def spans_from(cell: object) -> list[ScoredSpan]:
+    """As `score` wrote them. A column of that name may be another program's, which gives none."""
+    if not cell:
+        return []
+    try:
+        return _SPANS.validate_python(as_list(cell) or [])
+    except (InputError, ValidationError):
+        return []
 
 
 def doubtful_in(spans: Iterable[ScoredSpan]) -> list[tuple[int, int]]:

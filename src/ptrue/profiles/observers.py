@@ -50,6 +50,14 @@ def read_observer(source: ObserverSource) -> tuple[ObserverHeads, StoredProfile 
     return ObserverHeads(reader, calls=shipped_heads().calls), None
 
 
+def plain_profile(heads: ObserverHeads | None = None, column: str | None = None) -> StoredProfile:
+    """For a classifier's own verdict, or a column of scores. Nobody has calibrated either."""
+    spec = ProfileSpec(ANY_MODEL, "none", AS_SENT, (), "given", "nothing", 0, 0, 0.5)
+    spec = replace(spec, population="training_data", column=column, probabilities=False)
+    scorer = Scorer(Stage({"grounded": 1.0} if heads else {}, 0.0, Temperature(1.0)))
+    return StoredProfile(spec, scorer, CalibrationStats.of(), ({},), observer=heads)
+
+
 def trained_profile(
     heads: ObserverHeads,
     signal: str,
@@ -61,21 +69,8 @@ def trained_profile(
     confidence, correct = tuple(round(float(p), 4) for p in held_out[0]), tuple(held_out[1])
     passed = [right for p, right in zip(confidence, correct, strict=True) if p >= threshold]
     spec = ProfileSpec(ANY_MODEL, "none", AS_SENT, (), "given", description, 0, 0, threshold)
-    stats = CalibrationStats(
-        fit_rows=len(correct),
-        certify_rows=len(correct),
-        unlabelled=0,
-        unscored=0,
-        unscored_reason=None,
-        accepted=len(passed),
-        wrong=len(passed) - sum(passed),
-        answer_tokens=0,
-        extra_cost=0,
-        signals={},
-        cost_curve=(),
-        confidence=confidence,
-        correct=correct,
-    )
+    stats = CalibrationStats.of(confidence, correct)
+    stats = replace(stats, accepted=len(passed), wrong=len(passed) - sum(passed))
     scorer = Scorer(Stage({signal: 1.0}, 0.0, Temperature(1.0)))
     spec = replace(spec, population="training_data")
     return Profile(StoredProfile(spec, scorer, stats, ({},), observer=heads))

@@ -1,17 +1,20 @@
 """The profile: all that a guard needs to repeat a calibration's scoring, in one file."""
 
+import hashlib
 import json
 import math
 import os
 import zipfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 from pydantic import TypeAdapter
 
+from ptrue.data.keys import digest
 from ptrue.errors import InputError
 from ptrue.files import expanded, replacing
 from ptrue.formats import require_version, undamaged
@@ -44,6 +47,7 @@ _MOST_BYTES = 256 * 2**20
 AnswerSource = Literal["generated", "given", "mixed"]
 Population = Literal["traffic", "distinct_questions", "training_data"]
 """The rows that a threshold was chosen on. Training data certify nothing."""
+TurnKind = Literal["text", "tool_calls"]
 BLANK = ""
 """The group of a row that names none."""
 
@@ -91,6 +95,16 @@ class ProfileSpec:
     contexts: Literal["none", "some", "all"] = "none"
     """How many of the rows had a context."""
     prompt_pattern: Pattern = ()
+    logged: bool = False
+    """Whether `certify` made it for a scorer that reads any model's answers. The rest are its."""
+    authors: tuple[str, ...] = ()
+    """The models whose answers were certified. Empty for all."""
+    turn_kinds: tuple[TurnKind, ...] = ("text",)
+    """What those answers were."""
+    column: str | None = None
+    """Where rows bring their own confidence, in place of any signal."""
+    probabilities: bool = True
+    """False if the confidences only rank the answers."""
 
     def threshold_for(self, group: str | None) -> float | None:
         """A group for which none qualified has nothing accepted: no confidence is infinite."""
@@ -124,10 +138,30 @@ class StoredProfile:
     def scorers(self) -> tuple[Scorer, ...]:
         return (self.scorer, *(step.scorer for step in self.spec.ladder))
 
+    @property
+    def scorer_key(self) -> str:
+        """The same for profiles that give the same confidences, whatever their thresholds."""
+        spec, seen = self.spec, self.observer
+        parts = self.scorers, spec.model, spec.judge, spec.task, spec.column, seen and seen.reader
+        weights = (array.tobytes() for _, array in sorted(self.arrays.items()))
+        return hashlib.sha256(digest(parts) + b"".join(weights)).hexdigest()[:16]
+
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        arrays = {
+            _prefix(index) + name: probe.vector
+            for index, probes in enumerate(self.probes)
+            for name, probe in probes.items()
+        }
+        arrays |= {_HEADS + head.spec.signal: head.readout.vector for head in self.heads}
+        if self.familiarity:
+            arrays |= {_FAMILIAR + name: array for name, array in vars(self.familiarity).items()}
+        return arrays | (under(_OBSERVER, self.observer.arrays) if self.observer else {})
+
 
 @dataclass(frozen=True, eq=False)
 class Profile:
-    """A model's calibration on one task. Made by `calibrate`, and used through `load`."""
+    """A scorer and its threshold. Made by `calibrate` or `certify`, and used through `load`."""
 
     _stored: StoredProfile
 
@@ -139,6 +173,21 @@ class Profile:
     def threshold(self) -> float | None:
         """The least confidence that is accepted. None if no threshold could be certified."""
         return self._stored.spec.threshold
+
+    @property
+    def risk(self) -> float:
+        """The share of accepted answers that may be wrong."""
+        return self._stored.spec.risk
+
+    @property
+    def fallback(self) -> "Profile | None":
+        """If `certify` could not reach the risk, a profile at the least risk that it did reach."""
+        own = self._stored
+        if not (found := own.stats.inquiry) or not (other := found.fallback):
+            return None
+        stats = replace(own.stats, inquiry=replace(found, reached=other, fallback=None))
+        spec = replace(own.spec, risk=other.risk, threshold=other.threshold)
+        return Profile(replace(own, spec=spec, stats=stats))
 
     @property
     def signals(self) -> list[str]:
@@ -153,19 +202,9 @@ class Profile:
         reader = own.observer.reader if own.observer else None
         document = _Document(own.spec, own.scorer, own.stats, specs, reader)
         content = {"version": VERSION, **TypeAdapter(_Document).dump_python(document)}
-        arrays = {
-            _prefix(index) + name: probe.vector
-            for index, probes in enumerate(own.probes)
-            for name, probe in probes.items()
-        }
-        arrays |= {_HEADS + head.spec.signal: head.readout.vector for head in own.heads}
-        if own.familiarity:
-            arrays |= {_FAMILIAR + name: array for name, array in vars(own.familiarity).items()}
-        if own.observer:
-            arrays |= under(_OBSERVER, own.observer.arrays)
         members = {
             "profile.json": json.dumps(content, indent=1).encode(),
-            "probes.safetensors": safetensors.numpy.save(arrays),
+            "probes.safetensors": safetensors.numpy.save(own.arrays),
         }
         with replacing(expanded(path)) as scratch, zipfile.ZipFile(scratch, "w") as file:
             for name, data in members.items():

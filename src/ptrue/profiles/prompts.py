@@ -35,6 +35,15 @@ def learn_prompts(prompts: Iterable[Sequence[Message]]) -> tuple[tuple[str, ...]
     return tuple(sorted(set(digests))), _pattern(sorted(map(_words, undated))) if varied else ()
 
 
+def learn_logged(prompts: Sequence[Sequence[Message]]) -> tuple[tuple[str, ...], Pattern]:
+    """Nothing, if a log leaves its system prompts out or if they have nothing in common."""
+    if not all(map(_system, prompts)):
+        return (), ()
+    digests, pattern = learn_prompts(prompts)
+    varied = len({_undated(_system(one)) for one in prompts}) >= _LEAST_VARIANTS
+    return () if varied else digests, pattern
+
+
 def is_known(prompt: Sequence[Message], digests: Sequence[str], pattern: Pattern) -> bool:
     if _digest(texts := _system(prompt)) in digests or _digest(texts := _undated(texts)) in digests:
         return True

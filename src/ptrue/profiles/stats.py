@@ -1,6 +1,8 @@
 """What a calibration found. Numbers only: a profile carries them, and no user's text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 from ptrue.models.jobs import Cost
 from ptrue.stats.fitting import CostPoint
@@ -42,6 +44,37 @@ class GroupCounts:
 
 
 @dataclass(frozen=True)
+class Reached:
+    """A certified threshold, and what it does to the log."""
+
+    risk: float
+    threshold: float
+    coverage: float
+    tested: int
+    wrong: int
+    """Among the labels that tested it."""
+    withheld_right: float
+    """An estimate of the share of the right answers that it turns down."""
+
+
+@dataclass(frozen=True)
+class InquiryStats:
+    """What `certify` found. Its labels favour confident answers, so they give no metrics."""
+
+    rows: int
+    labels: int
+    skipped: int
+    baseline: tuple[float, ...]
+    """Confidences of rows drawn at random, for the monitor."""
+    reached: Reached | None = None
+    fallback: Reached | None = None
+    more_labels: int | None = None
+    """About how many would certify a first threshold, or a looser one."""
+    short: bool = False
+    """Whether more rows would help."""
+
+
+@dataclass(frozen=True)
 class CalibrationStats:
     fit_rows: int
     certify_rows: int
@@ -66,3 +99,14 @@ class CalibrationStats:
     groups: dict[str, GroupCounts] = field(default_factory=dict)
     largest: float = 1.0
     """The rows in the longest conversation, each at its weight."""
+    inquiry: InquiryStats | None = None
+
+    @classmethod
+    def of(cls, confidence: Sequence[float] = (), correct: Sequence[bool] = ()) -> Self:
+        """For a scorer that no calibration chose."""
+        rows = len(correct)
+        return cls(rows, rows, 0, 0, None, 0, 0, 0, 0, {}, (), tuple(confidence), tuple(correct))
+
+    @property
+    def baseline(self) -> tuple[float, ...]:
+        return self.inquiry.baseline if self.inquiry else self.confidence

@@ -1,7 +1,7 @@
 """Limits on a report's figures, for a user's CI."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -43,10 +43,16 @@ class Check(Limit):
         return f"Check {outcome}: {self.metric} is {value}, and must be {bound}."
 
 
-def parse_limits(under: Iterable[str], over: Iterable[str], *, comparing: bool) -> list[Limit]:
+def parse_limits(
+    under: Iterable[str],
+    over: Iterable[str],
+    *,
+    comparing: bool,
+    known: Sequence[str] = (*_OWN, *_DIFFERENCES),
+) -> list[Limit]:
     sides: dict[Side, Iterable[str]] = {"under": under, "over": over}
     return [
-        _parse(entry, side, comparing)
+        _parse(entry, side, comparing, known)
         for side, options in sides.items()
         for option in options
         for entry in option.split(",")
@@ -57,7 +63,7 @@ def check(limit: Limit, figures: Mapping[str, Any]) -> Check:
     """`figures` are those of `Report.to_dict`."""
     value = figures.get(limit.metric)
     if limit.metric == "diagnoses":
-        value = len(figures["diagnoses"])
+        value = len(figures["diagnoses"]) if "diagnoses" in figures else None
     elif limit.metric in _DIFFERENCES:
         compared = figures["comparison"]["metrics"].get(limit.metric.partition(".")[2], {})
         value = compared.get("difference")
@@ -67,20 +73,21 @@ def check(limit: Limit, figures: Mapping[str, Any]) -> Check:
     return Check(limit.metric, limit.fails, limit.limit, value, passed)
 
 
-def _parse(entry: str, side: Side, comparing: bool) -> Limit:
+def _parse(entry: str, side: Side, comparing: bool, known: Sequence[str]) -> Limit:
     name, _, number = (part.strip() for part in entry.lower().partition("="))
     try:
         limit = float(number[:-1]) / 100 if number.endswith("%") else float(number)
     except ValueError:
         limit = math.nan
     if not math.isfinite(limit):
-        example = "auroc=0.8" if side == "under" else "ece=0.05"
-        raise InputError(f"--fail-{side} {show(entry)} is unreadable. Write it like {example}.")
-    if name not in (*_OWN, *_DIFFERENCES):
-        raise InputError(
-            f"--fail-{side} has no metric {show(name)}. "
-            f"Use one of {', '.join((*_OWN, *_DIFFERENCES))}."
+        example = (
+            f"{'auroc' if 'auroc' in known else known[0]}=0.8" if side == "under" else "ece=0.05"
         )
-    if name in _DIFFERENCES and not comparing:
+        raise InputError(f"--fail-{side} {show(entry)} is unreadable. Write it like {example}.")
+    if name not in known:
+        raise InputError(
+            f"--fail-{side} has no metric {show(name)}. Use one of {', '.join(known)}."
+        )
+    if name.startswith("difference.") and not comparing:
         raise InputError(f"{name} needs a second run. Name it with --against.")
     return Limit(name, side, limit)

@@ -15,6 +15,7 @@ from ptrue.errors import InputError
 from ptrue.files import check_writable, write_whole
 from ptrue.observer.findings import marked
 from ptrue.reporting.analysis import Analysis
+from ptrue.reporting.brief import Brief
 from ptrue.reporting.gating import shortest
 from ptrue.reporting.tables import grids
 
@@ -28,7 +29,7 @@ TEMPLATES = Environment(
 )
 
 
-def write_page(path: Path, found: Analysis) -> None:
+def write_page(path: Path, found: Analysis | Brief) -> None:
     check_writable(path)
     write_whole(path, render(found))
 
@@ -50,7 +51,7 @@ def write_plots(folder: Path, found: Analysis) -> list[Path]:
     return written
 
 
-def framed(found: Analysis) -> str:
+def framed(found: Analysis | Brief) -> str:
     """The page inside a notebook, where neither can restyle or script the other."""
     return (
         '<iframe title="ptrue report" sandbox="allow-scripts allow-downloads" '
@@ -59,13 +60,22 @@ def framed(found: Analysis) -> str:
     )
 
 
-def render(found: Analysis) -> str:
+def render(found: Analysis | Brief) -> str:
+    if isinstance(found, Brief):
+        text = TEMPLATES.get_template("brief.html.jinja").render(brief=found)
+    else:
+        text = _with_plots(found)
+    # A file's name or a log's text can hold code points that are not valid text.
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _with_plots(found: Analysis) -> str:
     from ptrue.reporting import plots
 
     figures = plots.figures(found)
     script = (files("ptrue.reporting") / "templates/page.js").read_text(encoding="utf-8")
     limits = figures["risk"].axes[0].axis()
-    text = TEMPLATES.get_template("page.html.jinja").render(
+    return TEMPLATES.get_template("page.html.jinja").render(
         found=found,
         grids=grids(found),
         svg={name: Markup(plots.inline_svg(figure, name)) for name, figure in figures.items()},
@@ -73,8 +83,6 @@ def render(found: Analysis) -> str:
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    # A file's name or a log's text can hold code points that are not valid text.
-    return text.encode(errors="backslashreplace").decode()
 
 
 def _slider(found: Analysis) -> dict[str, Any]:

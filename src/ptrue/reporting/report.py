@@ -1,20 +1,33 @@
 """A report on a profile, a run folder, a table of results or an evaluation's log."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ptrue.data.tables import Source
+from ptrue.certifying.scoring import stated_scores
+from ptrue.data.answer_log import column_of, read_log
+from ptrue.data.results import Unpaired
+from ptrue.data.tables import Source, Table, as_table
+from ptrue.data.turns import stating
+from ptrue.errors import InputError
 from ptrue.files import expanded
 from ptrue.profiles.profile import Profile, StoredProfile, read_profile
 from ptrue.reporting import page
 from ptrue.reporting.analysis import Analysis, analyse
+from ptrue.reporting.audit import Audit, audit_brief, labels_in
+from ptrue.reporting.brief import Brief
+from ptrue.reporting.certificate import certificate
 from ptrue.reporting.comparison import compare
 from ptrue.reporting.evidence import gather, is_plain_table
 from ptrue.reporting.gating import check_options
 from ptrue.reporting.limits import Limit, check
+
+_NO_ROWS = (
+    "A profile from `certify` holds no random sample of labels to measure or compare. "
+    "Report on it alone, or on a labelled table."
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -24,23 +37,30 @@ class Report:
     A notebook shows it as its page.
     """
 
-    _analysis: Analysis
+    _analysis: Analysis | Brief
 
     def __repr__(self) -> str:
-        return f"Report({self._analysis.evidence.title!r}, {self._analysis.headline!r})"
+        found = self._analysis
+        title = found.title if isinstance(found, Brief) else found.evidence.title
+        return f"Report({title!r}, {found.headline!r})"
 
     def __str__(self) -> str:
-        return "\n".join([*self._analysis.sentences, *map(str, self._analysis.diagnoses)])
+        diagnoses = () if isinstance(found := self._analysis, Brief) else found.diagnoses
+        return "\n".join([*found.sentences, *map(str, diagnoses)])
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, as `--json` prints them."""
         found = self._analysis
+        said: dict[str, Any] = {"verdict": found.headline, "summary": list(found.sentences)}
+        if found.checks:
+            said["checks"] = list(map(asdict, found.checks))
+        if isinstance(found, Brief):
+            return {**found.figures, **said}
         figures = found.summary.to_dict() | {
             "skipped": found.evidence.results.skipped,
             "mean_confidence": found.summary.mean_confidence,
             "ece_noise_floor": found.summary.ece_noise_floor,
-            "verdict": found.headline,
-            "summary": list(found.sentences),
+            **said,
             "diagnoses": list(map(asdict, found.diagnoses)),
         }
         if found.evidence.profile:
@@ -57,8 +77,6 @@ class Report:
             figures["groups"] = {name: asdict(group) for name, group in found.groups.items()}
         if found.comparison:
             figures["comparison"] = found.comparison.to_dict()
-        if found.checks:
-            figures["checks"] = list(map(asdict, found.checks))
         return figures
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -67,13 +85,15 @@ class Report:
 
     def save_plots(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write each plot as SVG and as PNG into a folder, made if need be. Returns the files."""
+        if isinstance(self._analysis, Brief):
+            raise InputError("Plots need a confidence and a label on every row. Leave them out.")
         return page.write_plots(expanded(folder), self._analysis)
 
     def _repr_html_(self) -> str:
         return page.framed(self._analysis)
 
 
-def analysis_of(report: Report) -> Analysis:
+def analysis_of(report: Report) -> Analysis | Brief:
     return report._analysis
 
 
@@ -95,23 +115,52 @@ def report(
     threshold: float | None = None,
     risk: float | None = None,
 ) -> Report:
-    """Metrics with intervals, and a diagnosis. A table needs `confidence` and `correct` columns.
+    """Metrics with intervals, and a diagnosis. A table has `confidence` and `correct` columns.
 
+    With only one of the two, it gives the share that is flagged, or the error rate.
     `by` names a column of groups, and `against` is another run to compare with. `threshold` and
     `risk` say which answers pass and how many of those may be wrong; `profile` lends its own.
     """
     check_options(threshold, risk)
+    if not isinstance(source, Profile | str | os.PathLike) and isinstance(source, Iterator):
+        source = list(source)  # It may be read twice.
     held_to = None if profile is None else read_profile(profile)
     other_is_table = against is not None and is_plain_table(against)
     # Columns and the limit are for whichever of the two runs are tables.
     ours = (None, None) if other_is_table and not is_plain_table(source) else (columns, limit)
-    evidence, comparison = gather(source, *ours, by), None
+    try:
+        evidence, comparison = gather(source, *ours, by), None
+    except Unpaired:
+        if against is not None or isinstance(source, Profile):
+            raise
+        bar = held_to.spec.threshold if held_to and threshold is None else threshold
+        return Report(_unpaired(as_table(source).head(limit), columns or {}, by, bar))
+    if (own := evidence.profile) and own.stats.inquiry:
+        if not all(option is None for option in (against, threshold, risk, profile)):
+            raise InputError(_NO_ROWS)
+        return Report(certificate(own, own.stats.inquiry))
     if against is not None:
         other = gather(against, columns, limit) if other_is_table else gather(against)
+        if other.profile and other.profile.stats.inquiry:
+            raise InputError(_NO_ROWS)
         if other.name == evidence.name:
             other = replace(other, name="the other run")
         comparison = compare(evidence, other, seed)
     return Report(analyse(evidence, comparison, held_to, threshold, risk, seed))
+
+
+def _unpaired(
+    table: Table, columns: Mapping[str, str], by: str | None, threshold: float | None
+) -> Brief:
+    """Scores without labels, or labels without scores."""
+    column = column_of("confidence", table, columns)
+    asking = {role: name for role, name in columns.items() if role.strip().lower() != "confidence"}
+    log = read_log(table, asking, stating(column or ""))
+    if not (column or "correct" in log.found):
+        raise InputError(f"{table.name}: no row has a confidence or a label. Fill one in.")
+    labelled = labels_in(log, range(len(log.rows)), None) if "correct" in log.found else (None, [])
+    found = Audit(log, stated_scores(log), threshold, labelled[0], notes=labelled[1])
+    return audit_brief(found, by)
 
 
 def _profile_figures(profile: StoredProfile) -> dict[str, Any]:

@@ -3,13 +3,16 @@
 import re
 
 from rich import box
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from ptrue.observer.findings import marked
+from ptrue.reporting.brief import Brief, Excerpt
 from ptrue.reporting.report import Report, analysis_of
 from ptrue.reporting.tables import Grid, grids
 
+_EXCERPTS = 3
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -19,9 +22,15 @@ def renderables(report: Report) -> list[RenderableType]:
     Print them with a blank line between. No text in them can steer the terminal.
     """
     found = analysis_of(report)
-    parts: list[RenderableType] = [table_of(grid) for grid in grids(found).values()]
+    parts: list[RenderableType] = []
+    if isinstance(found, Brief):
+        parts += map(_excerpt, found.excerpts[:_EXCERPTS])
+        for heading, grid in found.grids.items():
+            parts.append(Group(_text(heading, "bold"), table_of(grid)))
+    else:
+        parts += map(table_of, grids(found).values())
     parts.append(Text("\n").join(map(_text, found.sentences)))
-    for one in found.diagnoses:
+    for one in () if isinstance(found, Brief) else found.diagnoses:
         title = _text(f"{one.title}. ", "bold yellow")
         parts.append(Text.assemble(title, _text(one.finding), "\nRemedy: ", _text(one.remedy)))
     if found.checks:
@@ -42,6 +51,14 @@ def table_of(grid: Grid) -> Table:
     for index, row in enumerate(grid.rows):
         table.add_row(*map(_text, row), style="dim" if index in grid.faint else None)
     return table
+
+
+def _excerpt(one: Excerpt) -> Text:
+    pieces = marked(one.text, one.unsupported)
+    words = (_text(f"[[{x}]]", "bold reverse red") if bad else _text(x) for x, bad in pieces)
+    note = one.reason or f"closest source: {one.passage or 'none'}"
+    heading = _text(f"{one.place}: confidence {one.confidence:.2f}", "bold")
+    return Text.assemble(heading, "\n  ", *words, "\n    ", _text(f"{note:.400}", "dim"))
 
 
 def _text(text: str, style: str = "") -> Text:

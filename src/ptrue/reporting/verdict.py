@@ -10,6 +10,8 @@ from ptrue.reporting.summary import Summary, describe
 from ptrue.stats.certify import accepted_needed
 from ptrue.stats.metrics import risk_coverage
 
+UNGATED = "With no threshold, the gateway releases every answer, whatever the policy."
+
 
 def verdict(profile: StoredProfile, summary: Summary) -> list[str]:
     spec, stats = profile.spec, profile.stats
@@ -31,7 +33,7 @@ def verdict(profile: StoredProfile, summary: Summary) -> list[str]:
         *_population(spec),
         *_groups(spec, stats),
         *_steps(stats),
-        *_left_out(stats),
+        *left_out(stats),
         *stats.notes,
         *_whose_answers(spec),
         *_spent(stats),
@@ -62,7 +64,7 @@ def _threshold(spec: ProfileSpec, stats: CalibrationStats) -> str:
     return (
         f"At a confidence of {spec.threshold:.2f} or more, "
         f"{stats.accepted / stats.certify_rows:.0%} of answers can be accepted. "
-        f"With {_percent(1 - spec.delta)} probability, at most {_percent(spec.risk)} of those "
+        f"With {percent(1 - spec.delta)} probability, at most {percent(spec.risk)} of those "
         f"are wrong on questions like these; here {stats.wrong} of {stats.accepted} were."
     )
 
@@ -90,8 +92,8 @@ def _no_threshold(spec: ProfileSpec, stats: CalibrationStats) -> str:
     else:
         remedy = "More rows are unlikely to help: ask for a higher risk, or use a stronger model."
     return (
-        f"No threshold qualifies for a risk of {_percent(spec.risk)}, so every decision "
-        f"{'outside its groups ' if stats.groups else ''}is 'review'. "
+        f"No threshold qualifies for a risk of {percent(spec.risk)}, so every decision "
+        f"{'outside its groups ' if stats.groups else ''}is 'review'. {UNGATED} "
         f"Without a guarantee, --threshold {trade_off}. {remedy}"
     )
 
@@ -140,7 +142,7 @@ def _spent(stats: CalibrationStats) -> list[str]:
     return [f"Calibrating took {spent.calls:,} calls to servers{tokens}{price}."]
 
 
-def _left_out(stats: CalibrationStats) -> list[str]:
+def left_out(stats: CalibrationStats) -> list[str]:
     notes = []
     if stats.unscored:
         notes.append(
@@ -155,5 +157,5 @@ def _left_out(stats: CalibrationStats) -> list[str]:
     return notes
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{share * 100:g}%"

@@ -73,7 +73,8 @@ def build_app(guard: Guard, settings: Settings) -> FastAPI:
     add_routes(app.router, gateway)
     describe(app)
     if settings.review_key is not None:
-        app.include_router(review_router(ledger, settings.review_key), include_in_schema=False)
+        review = review_router(ledger, settings.review_key, chat.profile)
+        app.include_router(review, include_in_schema=False)
 
     # Each layer wraps those before it.
     shape_errors(app)

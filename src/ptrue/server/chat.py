@@ -26,6 +26,7 @@ from ptrue.models.protocol import (
     is_served,
 )
 from ptrue.policy.run import StepResult
+from ptrue.server.desk import CORRECT, question_for
 from ptrue.signals.signal import Attempt
 from ptrue.signals.task_options import check_fit
 
@@ -45,6 +46,10 @@ class Promise:
     served_as: str | None
     first_key: str = ""
     """The key under which a ledger of version 1 knows it."""
+    scorer: str = ""
+    """Stays the same when only the threshold changes."""
+    question: str = CORRECT
+    """What a reviewer's verdict answers."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +85,7 @@ class Chat:
     def __init__(self, guard: Guard, *, tool_threshold: float | None = None) -> None:
         engine = engine_of(guard)
         gate, task = engine.gate, engine.chat_task
+        gate.require_scorer()
         steps = tuple(
             replace(step, setup=replace(step.setup, task=task))
             if step.setup.task == gate.setup.task
@@ -88,7 +94,7 @@ class Chat:
         )
         self._gate = replace(gate, steps=steps, tool_threshold=tool_threshold)
         self._run = engine.arrivals.run
-        self.promise = _promise(self._gate)
+        self.promise, self.profile = _promise(self._gate), gate.profile
 
     async def start(self) -> None:
         """Load local weights now, so that the first client does not wait for them."""
@@ -195,12 +201,16 @@ def _promise(gate: Gate) -> Promise:
     terms: tuple[object, ...] = (steps, scoring, gate.threshold, thresholds)
     if observer := gate.setup.observer:
         terms += (observer.reader.identity.fingerprint,)
+    if profile and profile.stats.inquiry:  # A new risk may come with the same threshold.
+        terms += (profile.spec.risk,)
     return Promise(
         key=digest(terms).hex()[:16],
         model=model.name,
         risk=profile.spec.risk if profile and certified and not gate.departures else None,
         threshold=gate.threshold,
-        confidences=profile.stats.confidence if profile else (),
+        confidences=profile.stats.baseline if profile else (),
         served_as=model.identity.revision if profile and is_served(model) else None,
         first_key=spelled_digest(terms)[:16],
+        scorer=gate.profile.scorer_key if gate.profile else "",
+        question=question_for(gate.setup.observing),
     )

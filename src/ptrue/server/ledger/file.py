@@ -13,7 +13,7 @@ from pathlib import Path
 from ptrue.errors import InputError, PtrueError
 from ptrue.formats import require_version
 
-VERSION = 2
+VERSION = 3
 _APPLICATION = int.from_bytes(b"ptrG")
 
 # Only `items` and `feedback.comment` hold the text of users and models.
@@ -48,8 +48,24 @@ CREATE TABLE alarms (
     cause TEXT, PRIMARY KEY (promise, test)
 )
 """
-# From version 1. `seen` is 1 once an item has been shown, and 2 once it has been skipped.
-_UPGRADE = "ALTER TABLE items ADD COLUMN seen INTEGER NOT NULL DEFAULT 0"
+# From each version to the next. `seen` is 1 once an item has been shown, and 2 once it has been
+# skipped. In `uncertified`, the code "" counts the answers, and the others count their caveats.
+_UPGRADES = (
+    "ALTER TABLE items ADD COLUMN seen INTEGER NOT NULL DEFAULT 0",
+    """
+    ALTER TABLE items ADD COLUMN labelled REAL NOT NULL DEFAULT 0;
+    CREATE INDEX items_labelled ON items (labelled, seq) WHERE NOT waiting;
+    ALTER TABLE promises ADD COLUMN risk_from INTEGER NOT NULL DEFAULT 0;
+    UPDATE promises SET risk_from = (SELECT coalesce(max(position), 0) FROM audits
+        WHERE promise = key AND seq <= risk_after);
+    CREATE TABLE uncertified (
+        promise TEXT NOT NULL, code TEXT NOT NULL, count INTEGER NOT NULL,
+        PRIMARY KEY (promise, code)
+    );
+    INSERT INTO uncertified SELECT promise, '', count(*) FROM exchanges
+        WHERE decision = 'accept' AND NOT certified GROUP BY promise
+    """,
+)
 
 
 class LedgerFile:
@@ -116,9 +132,10 @@ class LedgerFile:
                     for statement in _SCHEMA.split(";"):
                         self._db.execute(statement)
                     self._db.execute(f"PRAGMA application_id = {_APPLICATION}")
-                if version < VERSION:
-                    self._db.execute(_UPGRADE)
-                    self._db.execute(f"PRAGMA user_version = {VERSION}")
+                for upgrade in _UPGRADES[max(0, version - 1) :]:
+                    for statement in upgrade.split(";"):
+                        self._db.execute(statement)
+                self._db.execute(f"PRAGMA user_version = {VERSION}")
         self._db.executescript(
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
         )

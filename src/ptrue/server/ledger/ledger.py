@@ -5,22 +5,20 @@ import math
 import random
 import sqlite3
 import time
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ptrue.data.audits import CLIENT
-from ptrue.data.keys import canonical
-from ptrue.data.records import Fields
 from ptrue.errors import InputError
-from ptrue.observer.findings import doubtful_in
 from ptrue.server.chat import Exchange, Promise
-from ptrue.server.desk import Item
+from ptrue.server.desk import EARLIER, Item, Seen, Verdict, require_seen
 from ptrue.server.ledger import views
+from ptrue.server.ledger.audits import exported
 from ptrue.server.ledger.file import LedgerFile, storable
+from ptrue.server.ledger.items import ITEMS, body_of, item_of, verdict_of
 from ptrue.server.ledger.monitor import Alarm, Monitor, Test, calls_tools
 from ptrue.server.ledger.retention import Retention
-from ptrue.signals.signal import Attempt
 
 __all__ = ["Alarm", "Ledger"]
 
@@ -70,8 +68,8 @@ class Ledger:
             if queued and self.retention_days:
                 exportable = bool(result.answer.strip()) and not calls_tools(exchange)
                 db.execute(
-                    "INSERT INTO items VALUES (?, ?, ?, 1, ?, NULL, ?, 0)",
-                    (seq, now, audit, exportable, _body(exchange, self.audit_rate)),
+                    "INSERT INTO items VALUES (?, ?, ?, 1, ?, NULL, ?, 0, 0)",
+                    (seq, now, audit, exportable, body_of(exchange, self.promise, self.audit_rate)),
                 )
             self._monitor.observe(db, seq, exchange, uniform)
 
@@ -90,13 +88,16 @@ class Ledger:
             row = self._find(db, id)
         if row is None:
             return None
-        correct = None if row["correct"] is None else bool(row["correct"])
+        correct = verdict_of(row)
+        calls = {}
         if row["body"] is None:
             status, answer = "expired" if row["queued"] else "none", None
         else:
             status = "waiting" if correct is None else "reviewed"
-            answer = json.loads(row["body"])["answer"] if correct else row["correction"]
-        return {"status": status, "correct": correct, "answer": answer}
+            body = json.loads(row["body"])
+            answer = body["answer"] if correct else row["correction"]
+            calls = {"tool_calls": body["calls"]} if correct and "calls" in body else {}
+        return {"status": status, "correct": correct, "answer": answer} | calls
 
     def alarms(self) -> list[Alarm]:
         with self._file.reading() as db:
@@ -106,12 +107,15 @@ class Ledger:
         with self._file.writing(synced=True) as db:
             self._monitor.acknowledge(db, test)
 
-    def waiting(self) -> int:
+    def waiting(self, audits: bool = True) -> int:
+        query = "SELECT count(*) FROM items INDEXED BY items_waiting WHERE waiting AND time > ?"
+        query += "" if audits else " AND NOT audit"
         with self._file.reading() as db:
-            query = "SELECT count(*) FROM items INDEXED BY items_waiting WHERE waiting AND time > ?"
             return int(db.execute(query, (self._retention.cutoff(),)).fetchone()[0])
 
-    def next_item(self, after: int | None = None, audits_only: bool = False) -> Item | None:
+    def next_item(
+        self, after: int | None = None, audits_only: bool = False, taken: Collection[str] = ()
+    ) -> Item | None:
         """Oldest first, or the newest audit. An order by time alone keeps the audits random.
 
         The item at `after` has been skipped.
@@ -121,32 +125,38 @@ class Ledger:
         with self._file.writing() as db:
             db.execute("UPDATE items SET seen = 2 WHERE seq = ? AND waiting", (after,))
             row = db.execute(
-                "SELECT id, seq, items.time, audit, confidence, decision, body "
-                "FROM exchanges JOIN items USING (seq) WHERE seq = (SELECT seq FROM items "
-                f"INDEXED BY items_waiting WHERE waiting AND time > ? AND {rest} LIMIT 1)",
-                (self._retention.cutoff(), start if after is None else after),
+                f"{ITEMS} WHERE seq = (SELECT seq FROM items INDEXED BY items_waiting "
+                "WHERE waiting AND time > ? AND seq NOT IN (SELECT seq FROM exchanges "
+                f"WHERE id IN (SELECT value FROM json_each(?))) AND {rest} LIMIT 1)",
+                (self._retention.cutoff(), json.dumps([*taken]), start if after is None else after),
             ).fetchone()
             if row is None:
                 return None
             db.execute("UPDATE items SET seen = 1 WHERE seq = ? AND NOT seen", (row["seq"],))
-        fields = json.loads(row["body"]) | {key: row[key] for key in ("confidence", "decision")}
-        fields.pop("origin", None)
-        if row["audit"]:
-            fields |= dict.fromkeys(("confidence", "decision", "reason")) | {"unsupported": ()}
-        audit = bool(row["audit"])
-        return Item(id=row["id"], place=row["seq"], time=row["time"], audit=audit, **fields)
+        return item_of(row)
 
-    def label(self, id: str, correct: bool | None, correction: str | None = None) -> bool:
+    def earlier(self, start: int = 0) -> list[Item]:
+        query = f"{ITEMS} WHERE NOT waiting AND items.time > ? ORDER BY labelled DESC, seq DESC"
+        with self._file.reading() as db:
+            found = db.execute(f"{query} LIMIT ?, {EARLIER}", (self._retention.cutoff(), start))
+            return list(map(item_of, found))
+
+    def label(
+        self, id: str, correct: Verdict, correction: str | None = None, seen: Seen | None = None
+    ) -> bool:
         """Save a person's verdict, or take it back with None. False if the text is not kept."""
+        if correct == "skip":
+            raise InputError("An audit is skipped by asking for the next one.")
         correction = storable(correction) if correction and correct is False else None
         with self._file.writing(synced=True) as db:
             row = self._find(db, id)
             if row is None or row["body"] is None:
                 return False
+            require_seen(seen, (verdict_of(row), row["correction"]))
             db.execute("UPDATE exchanges SET correct = ? WHERE seq = ?", (correct, row["seq"]))
             db.execute(
-                "UPDATE items SET waiting = ?, correction = ? WHERE seq = ?",
-                (correct is None, correction, row["seq"]),
+                "UPDATE items SET waiting = ?, correction = ?, labelled = ? WHERE seq = ?",
+                (correct is None, correction, time.time(), row["seq"]),
             )
             if row["audit"] and not row["seen"]:  # Picked by its id, over those before it.
                 db.execute(
@@ -164,8 +174,8 @@ class Ledger:
             return views.overview(db, self.promise, self._retention.cutoff())
 
     def labelled_audits(self) -> list[dict[str, Any]]:
-        """Rows for `calibrate`. Those that a reviewer skipped have no label."""
-        return list(views.exported(self._file, self.promise, self._retention.cutoff()))
+        """Rows for `certify` and `calibrate`. Those that a reviewer skipped have no label."""
+        return list(exported(self._file, self.promise.model, self._retention.cutoff()))
 
     def close(self) -> None:
         self._retention.stop()
@@ -193,34 +203,3 @@ class Ledger:
             db.execute("DELETE FROM audits WHERE position = ?", (position,))
         if promised and row["promise"] == self.promise.key:
             self._monitor.relabelled(db, position)
-
-
-def _body(exchange: Exchange, chance: float) -> str:
-    body: dict[str, Any] = {
-        "messages": [turn.to_dict() for turn in exchange.row.messages],
-        "context": exchange.row.context,
-        "answer": exchange.result.answer,
-        "references": exchange.row.references,
-        "tool_call": calls_tools(exchange),
-        "reason": exchange.result.reason,
-        "origin": {"author": CLIENT, "group": exchange.row.group, "chance": chance},
-    }
-    if marks := doubtful_in(exchange.result.spans):
-        body["unsupported"] = marks
-    if exchange.steps:
-        first, final = exchange.steps
-        task, model = first.step.setup.task, first.step.setup.model
-        task = replace(task, fields=Fields(dict(sorted(task.settings(first.row).items()))) or None)
-        name = first.row.field("model") or model.name
-        ran = {"model": name, "served": model.remote, "max_tokens": None}
-        body["origin"] |= {
-            "author": exchange.row.field("model") or final.step.setup.model.name,
-            "step": final.step.rule.label,
-            "context": first.row.context,
-            "first_answer": first.answer if isinstance(first.attempt, Attempt) else None,
-            "settings": json.dumps(ran | canonical(task)),
-        }
-    asked = exchange.steps[0].row if exchange.steps else exchange.row
-    if exchange.result.spans and asked.passages:  # Citations count them, so an export keeps them.
-        body["origin"]["context"] = asked.passages
-    return storable(json.dumps(body, ensure_ascii=False))

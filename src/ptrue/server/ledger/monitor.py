@@ -64,6 +64,14 @@ class Monitor:
                 bets, seen = self._watch_drift(db, bets, seen, result.confidence, uniform)
         if exchange.served_as:
             served = self._watch_model(db, served, exchange.served_as)
+        if not (exchange.held or result.certified) and (
+            result.decision == "accept" or self._promise.threshold is None
+        ):
+            db.executemany(
+                "INSERT INTO uncertified VALUES (?, ?, 1) "
+                "ON CONFLICT DO UPDATE SET count = count + 1",
+                [(self.key, code) for code in ("", *result.caveats)],
+            )
         counted = [result.decision == decision for decision in ("accept", "abstain", "review")]
         db.execute(
             "UPDATE promises SET last_seq = ?, unscored = ?, bets = ?, seen = ?, served = ?, "
@@ -77,7 +85,7 @@ class Monitor:
             return
         watched = (
             "FROM audits WHERE promise = :key AND promised "
-            "AND seq > (SELECT risk_after FROM promises WHERE key = :key)"
+            "AND position > (SELECT risk_from FROM promises WHERE key = :key)"
         )
         names = {"key": self.key, "position": position}
         before = db.execute(
@@ -95,7 +103,7 @@ class Monitor:
                 crossed = place
         standing = self._cause(db, "risk")
         if standing is not None and int(standing) < position:
-            return
+            crossed = int(standing)
         if crossed is None:
             if standing is not None:
                 self._clear(db, "risk")
@@ -103,12 +111,12 @@ class Monitor:
             return
         count, wrong = db.execute(
             f"SELECT count(*), sum(NOT correct) FROM (SELECT correct {watched} "
-            "AND position <= :position ORDER BY position DESC LIMIT 100)",
-            names | {"position": crossed},
+            "ORDER BY position DESC LIMIT 100)",
+            names,
         ).fetchone()
         message = (
-            f"More accepted answers are wrong than the promised {100 * risk:g}%: {wrong} of the "
-            f"last {count} audited. Export the audits, and calibrate again."
+            f"More accepted answers were wrong than the promised {100 * risk:g}%. So far, "
+            f"{wrong} of the last {count} audited are. Certify again from the audits."
         )
         self._raise(db, "risk", message, str(crossed))
         db.execute(
@@ -117,15 +125,15 @@ class Monitor:
         )
 
     def acknowledge(self, db: Connection, test: Test) -> None:
-        """Clear an alarm, and restart its test on the answers from now on."""
+        """Clear an alarm, and restart its test on the answers, or the verdicts, from now on."""
         if (cause := self._cause(db, test)) is None:
             return
         self._clear(db, test)
-        query = "SELECT last_seq, served FROM promises WHERE key = ?"
-        last_seq, served = db.execute(query, (self.key,)).fetchone()
+        query = "SELECT (SELECT max(position) FROM audits), served FROM promises WHERE key = ?"
+        last, served = db.execute(query, (self.key,)).fetchone()
         changes: dict[str, object]
         if test == "risk":
-            changes = {"risk_after": last_seq}
+            changes = {"risk_from": last or 0}
         elif test == "drift":
             changes = {"bets": _NO_BETS, "seen": self._baseline}
         elif test == "unscored":

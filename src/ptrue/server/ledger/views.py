@@ -1,24 +1,15 @@
-"""What the audit labels show, and the rows that they give `calibrate`."""
+"""What the audit labels show."""
 
-import json
-from collections.abc import Iterator
-from datetime import UTC, datetime
 from sqlite3 import Connection
 from typing import Any
 
-from ptrue.data.audits import CLIENT, ORIGIN
 from ptrue.server.chat import Promise
-from ptrue.server.ledger.file import LedgerFile, storable
+from ptrue.server.ledger.audits import EXPORTABLE
+from ptrue.server.ledger.file import storable
 from ptrue.stats.bootstrap import wilson
 
 _BINS = 10
 _COMMENTS = 20
-# Another model's answers would not calibrate this one, but those under an earlier profile do.
-_EXPORTABLE = (
-    "FROM items JOIN exchanges USING (seq) WHERE audit AND exportable "
-    "AND (correct IS NOT NULL OR seen = 2) "
-    "AND items.time > ? AND promise IN (SELECT key FROM promises WHERE model = ?)"
-)
 
 
 def overview(db: Connection, promise: Promise, cutoff: float) -> dict[str, Any]:
@@ -35,7 +26,7 @@ def overview(db: Connection, promise: Promise, cutoff: float) -> dict[str, Any]:
         "FROM audits WHERE promise = ?",
         key,
     ).fetchone()
-    exportable = db.execute(f"SELECT count(*) {_EXPORTABLE}", (cutoff, storable(promise.model)))
+    exportable = db.execute(f"SELECT count(*) {EXPORTABLE}", (cutoff, storable(promise.model)))
     return {
         "model": promise.model,
         "risk": promise.risk,
@@ -43,6 +34,7 @@ def overview(db: Connection, promise: Promise, cutoff: float) -> dict[str, Any]:
         "decisions": dict(decisions.fetchone()),
         "labelled": labelled,
         "observed_risk": _share(int(wrong), int(promised)) if promised else None,
+        "uncertified": _uncertified(db, promise),
         "bins": [
             {"from": index / _BINS, "to": (index + 1) / _BINS, "confidence": mean}
             | _share(right, count)
@@ -53,36 +45,17 @@ def overview(db: Connection, promise: Promise, cutoff: float) -> dict[str, Any]:
     }
 
 
-def exported(file: LedgerFile, promise: Promise, cutoff: float) -> Iterator[dict[str, Any]]:
-    """Read a few at a time, so that a large export does not hold up requests."""
-    query = (
-        f"SELECT seq, id, items.time, correct, correction, body {_EXPORTABLE} "
-        "AND seq > ? ORDER BY seq LIMIT 100"
-    )
-    seq = 0
-    while True:
-        with file.reading() as db:
-            rows = db.execute(query, (cutoff, storable(promise.model), seq)).fetchall()
-        if not rows:
-            return
-        seq = rows[-1]["seq"]
-        for _, id, time, correct, correction, text in rows:
-            body = json.loads(text)
-            # A ledger of version 1 recorded no origin.
-            origin = body.get("origin") or {"author": CLIENT if id.startswith("score-") else None}
-            context = origin.get("context", body["context"])
-            # Text that looks like a list would be read back as several passages.
-            looks_listed = isinstance(context, str) and context.lstrip().startswith("[")
-            yield {
-                "id": id,
-                "time": datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds"),
-                "messages": body["messages"],
-                "context": [context] if looks_listed else context,
-                "answer": body["answer"],
-                "correct": None if correct is None else bool(correct),
-                "reference": [*body["references"], *filter(None, [correction])] or None,
-                **{name: origin.get(name) for name in ORIGIN},
-            }
+def _uncertified(db: Connection, promise: Promise) -> dict[str, Any]:
+    """The answers that were released outside the promise, which no alarm watches."""
+    query = "SELECT code, count FROM uncertified WHERE promise = ? ORDER BY count DESC, code"
+    causes = dict(map(tuple, db.execute(query, (promise.key,))))
+    audited, wrong = db.execute(
+        "SELECT count(*), total(NOT audits.correct) FROM audits JOIN exchanges USING (seq) "
+        "WHERE audits.promise = ? AND NOT promised AND (decision = 'accept' OR ?)",
+        (promise.key, promise.threshold is None),
+    ).fetchone()
+    observed = _share(int(wrong), audited) if audited else None
+    return {"count": causes.pop("", 0), "causes": causes, "observed_risk": observed}
 
 
 def _feedback(db: Connection, cutoff: float) -> dict[str, Any]:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from importlib.resources import files
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -14,10 +14,12 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ptrue.errors import InputError, PtrueError
 from ptrue.server.access import Keys, check_keys
-from ptrue.server.desk import Desk
+from ptrue.server.desk import EARLIER, Conflict, Desk, Seen, Verdict
 from ptrue.server.errors import Refusal
+from ptrue.server.review.leases import Leases
 
 MAX_BODY = 2**18
+Reviewer = Annotated[str | None, Header(alias="x-ptrue-reviewer", max_length=100)]
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -36,8 +38,9 @@ class _Verdict(BaseModel):
     model_config = ConfigDict(strict=True, extra="forbid")
 
     id: str
-    correct: bool | None
+    correct: Verdict
     correction: str | None = None
+    seen: Seen | None = None
 
 
 def page_router(desk: Desk, key: str, status: Callable[[], dict[str, Any]]) -> APIRouter:
@@ -45,6 +48,7 @@ def page_router(desk: Desk, key: str, status: Callable[[], dict[str, Any]]) -> A
     check_keys((), key)
     router = APIRouter(prefix="/review", route_class=_keyed(key), include_in_schema=False)
     static = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
+    leases = Leases()
 
     @router.get("")
     async def page() -> Response:
@@ -58,15 +62,23 @@ def page_router(desk: Desk, key: str, status: Callable[[], dict[str, Any]]) -> A
         return Response(static[name], media_type=kind)
 
     @router.get("/api/status")
-    def current() -> Response:
+    def current(reviewer: Reviewer = None) -> Response:
+        leases.renew(reviewer)
         return JSONResponse({"waiting": desk.waiting()} | status())
 
     @router.get("/api/next")
     def next_item(
-        after: Annotated[int | None, Query(ge=0, le=2**62)] = None, audits_only: bool = False
+        after: Annotated[int | None, Query(ge=0, le=2**62)] = None,
+        audits_only: bool = False,
+        reviewer: Reviewer = None,
     ) -> Response:
-        item = desk.next_item(after, audits_only)
+        item = leases.take(reviewer, lambda taken: desk.next_item(after, audits_only, taken))
         return JSONResponse({"item": item and asdict(item)})
+
+    @router.get("/api/earlier")
+    def earlier(start: Annotated[int, Query(ge=0, le=2**62)] = 0) -> Response:
+        items = desk.earlier(start)
+        return JSONResponse({"items": list(map(asdict, items)), "more": len(items) == EARLIER})
 
     @router.post("/api/label")
     async def label(request: Request) -> Response:
@@ -80,7 +92,13 @@ def page_router(desk: Desk, key: str, status: Callable[[], dict[str, Any]]) -> A
         correction = (verdict.correction or "").strip() or None
         if correction and verdict.correct is not False:
             raise InputError("Only a wrong answer takes a correction. Clear it, or choose Wrong.")
-        if not await run_in_threadpool(desk.label, verdict.id, verdict.correct, correction):
+        given = verdict.id, verdict.correct, correction, verdict.seen
+        try:
+            known = await run_in_threadpool(desk.label, *given)
+        except Conflict as conflict:
+            error = {"code": "conflict", "message": str(conflict), "current": conflict.current}
+            return JSONResponse({"error": error}, 409)
+        if not known:
             raise Refusal(404, "not_found", "That item is not in the queue. It may have expired.")
         return await run_in_threadpool(current)
 

@@ -1,11 +1,17 @@
 // The key stays in this tab's session, so that a reload needs no link.
 
 const STORED = "ptrue review key";
+const NAME = "ptrue reviewer";
+
+// The server gives each name a different item.
+if (!sessionStorage.getItem(NAME)) {
+  sessionStorage.setItem(NAME, crypto.getRandomValues(new Uint32Array(4)).join("-"));
+}
 
 export class ApiError extends Error {
-  constructor(status, message) {
+  constructor(status, message, current) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, current });
   }
 }
 
@@ -28,7 +34,9 @@ export function takeKeyFromLink() {
 export async function request(path, body) {
   const key = sessionStorage.getItem(STORED) ?? "";
   if (!/^[!-~]+$/.test(key)) throw new ApiError(401, "That is not the review key.");
-  const options = { headers: { Authorization: `Bearer ${key}` } };
+  const options = {
+    headers: { Authorization: `Bearer ${key}`, "X-Ptrue-Reviewer": sessionStorage.getItem(NAME) },
+  };
   if (body) {
     options.headers["Content-Type"] = "application/json";
     Object.assign(options, { method: "POST", body: JSON.stringify(body) });
@@ -38,7 +46,8 @@ export async function request(path, body) {
   });
   if (response.ok) return response;
   const reply = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, reply.error?.message ?? `Error ${response.status}.`);
+  const message = reply.error?.message ?? `Error ${response.status}.`;
+  throw new ApiError(response.status, message, reply.error?.current);
 }
 
 export const call = async (path, body) => (await request(path, body)).json();

@@ -1,16 +1,27 @@
 import { $, count, html, note, percent, show, svg, when } from "./dom.js";
 
+const CAUSES = {
+  prompt_changed: "the client's prompt differs from the profile's",
+  settings_changed: "the request's settings differ from the profile's",
+  model_changed: "another model answered",
+  manual_threshold: "the threshold was set by hand",
+  uncertified_profile: "the profile has not been certified on your answers",
+  unfamiliar: "the question is unlike those of the calibration",
+};
+
 function tile(caption, value, detail, kind = "") {
   return html("div", { class: `card tile ${kind}` },
     html("div", { class: "caption" }, caption), html("strong", {}, value), note(detail));
 }
 
-function tiles({ decisions, threshold, risk, observed_risk: seen, labelled, audit_rate }) {
+function tiles({ decisions, threshold, risk, observed_risk: seen, labelled, audit_rate, uncertified }) {
   const total = decisions.accept + decisions.abstain + decisions.review;
   const gate = threshold === null ? "No threshold" : `Threshold ${+threshold.toFixed(3)}`;
+  const outside = uncertified.count / Math.max(1, decisions.accept);
+  const reach = outside ? `, for only ${percent(1 - outside)} of accepted answers` : ", certified";
   return [
     tile("Promised risk", risk === null ? "None" : percent(risk),
-      `${gate}${risk === null ? ", so nothing is certified" : ", certified"}`),
+      `${gate}${risk === null ? ", so nothing is certified" : reach}`),
     seen
       ? tile("Observed risk", percent(seen.share),
         `${count(seen.count)} wrong of ${count(seen.n)} accepted audits; 95% interval ` +
@@ -20,6 +31,23 @@ function tiles({ decisions, threshold, risk, observed_risk: seen, labelled, audi
     tile("Coverage", total ? percent(decisions.accept / total) : "Unknown",
       `${count(decisions.accept)} of ${count(total)} answers accepted`),
     tile("Audits labelled", count(labelled), `${percent(audit_rate)} of answers are drawn`),
+  ];
+}
+
+function outsideThePromise({ decisions, threshold, uncertified }) {
+  const { count: n, causes, observed_risk: seen } = uncertified;
+  const released = threshold === null ? decisions.review + decisions.accept : decisions.accept;
+  const why = Object.entries(causes).map(([code, times]) =>
+    `${CAUSES[code] ?? code.replaceAll("_", " ")} (${count(times)})`);
+  return [
+    html("h2", {}, `${percent(n / Math.max(n, released))} of released answers are not certified`),
+    html("p", {}, `${threshold === null ? "With no threshold, every answer is released. " : ""}` +
+      `No guarantee covers these ${count(n)}, and the risk alarm does not watch them.`),
+    why.length && html("p", {}, `Why: ${why.join("; ")}.`),
+    html("p", {}, seen
+      ? `${count(seen.count)} of the ${count(seen.n)} that were audited are wrong: ` +
+        `${percent(seen.share)}, with a 95% interval of ${percent(seen.low)} to ${percent(seen.high)}.`
+      : "None of them has been audited yet."),
   ];
 }
 
@@ -80,6 +108,10 @@ function opinions({ right, wrong, comments }) {
 export function showCalibration(overview) {
   const { bins, threshold } = overview;
   show("figures", ...tiles(overview));
+  for (const id of ["uncertified", "unwatched"]) {
+    $(id).hidden = !overview.uncertified.count;
+    show(id, ...outsideThePromise(overview));
+  }
   $("diagram-note").textContent = bins.length
     ? "Labelled audits, with 95% intervals. Points below the diagonal are overconfident."
     : "Label some audits in the queue, and the diagram will appear here.";

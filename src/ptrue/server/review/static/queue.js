@@ -1,66 +1,46 @@
 import { call } from "./api.js";
-import { $, count, html, show, when } from "./dom.js";
+import { $, count, html, note, show } from "./dom.js";
+import { showItem, verdictName } from "./item.js";
+import { listenForKeys } from "./keys.js";
 
-const SPEAKERS = { system: "System", user: "User", assistant: "Assistant", tool: "Tool result" };
-
-// The places count code points, as Python does, and JavaScript's strings do not.
-function marked(text, stretches) {
-  const letters = Array.from(text), pieces = [];
-  let done = 0;
-  for (const [start, end] of stretches) {
-    pieces.push(letters.slice(done, start).join(""), html("mark", {}, letters.slice(start, end).join("")));
-    done = end;
-  }
-  return [...pieces, letters.slice(done).join("")];
-}
-
-function block(kind, caption, text, stretches = []) {
-  const body = text.trim()
-    ? html("div", { class: "text", dir: "auto" }, ...marked(text, stretches))
-    : html("div", { class: "text note" }, "(empty)");
-  return html("div", { class: `turn ${kind}` }, html("div", { class: "caption" }, caption), body);
-}
-
-function turn(message) {
-  const calls = (message.tool_calls ?? []).map(({ function: { name, arguments: given } }) =>
-    `${name}(${typeof given === "string" ? given : JSON.stringify(given ?? {})})`);
-  const text = [message.content, ...calls].filter(Boolean).join("\n");
-  return block(message.role, SPEAKERS[message.role], text);
-}
-
-function about(item) {
-  if (item.where) return [item.where];
-  if (item.audit) return ["Random audit", when(item.time)];
-  const confidence = item.confidence === null ? "none" : item.confidence.toFixed(2);
-  return ["Sent for review", when(item.time), `confidence ${confidence}`, item.reason];
-}
+const SETTLE_MS = 300; // Nobody has read an item this soon, so a verdict is a slip.
 
 export class Queue {
   item = null;
   #after = null; // The place of the last item skipped.
   #history = [];
   #busy = false;
+  #shownAt = 0;
+  #revising = false;
+  #listed = 0;
   #status = null;
   #onStatus;
+  #act;
 
   constructor(attempt, onStatus) {
     this.#onStatus = onStatus;
-    const act = (action) => async () => {
-      if (this.#busy) return;
-      this.#busy = true;
-      $("queue").ariaBusy = "true";
+    const act = (this.#act = (action) => async (event) => {
+      if (this.#busy || event?.detail > 1) return;
+      this.#setBusy(true);
       await attempt(action);
-      this.#busy = false;
-      $("queue").ariaBusy = "false";
-    };
-    this.refresh = act(() => this.item || this.#next());
+      await new Promise((done) => setTimeout(done, this.#shownAt + SETTLE_MS - performance.now()));
+      this.#setBusy(false);
+    });
+    this.refresh = () => this.item || act(() => this.#next())();
     $("right").onclick = act(() => this.#mark(true));
     $("wrong").onclick = act(() => this.#mark(false));
     $("skip").onclick = act(() => this.#skip());
     $("undo").onclick = act(() => this.#undo());
     $("again").onclick = $("order").onchange = act(() => this.#restart());
-    $("correction").oninput = () => ($("right").disabled = Boolean($("correction").value.trim()));
-    document.addEventListener("keydown", (event) => this.#press(event));
+    $("earlier").ontoggle = () => attempt(() => this.#list(0));
+    $("older").onclick = act(() => this.#list(this.#listed));
+    $("correction").oninput = () => this.#setBusy(this.#busy);
+    listenForKeys(() => this.#busy, async (pause, then) => {
+      $("queue").ariaBusy = "true";
+      await pause;
+      $("queue").ariaBusy = String(this.#busy);
+      then();
+    });
   }
 
   update(status) {
@@ -69,59 +49,64 @@ export class Queue {
     $("order").hidden = $("correcting").hidden = file;
     $("progress").hidden = !file;
     if (file) {
-      const done = status.total - status.waiting;
-      Object.assign($("bar"), { max: status.total, value: done });
-      $("done").textContent = `${count(done)} of ${count(status.total)} labelled`;
+      Object.assign($("bar"), { max: status.total, value: status.labelled });
+      $("done").textContent = `${count(status.labelled)} of ${count(status.total)} labelled`;
     }
   }
 
-  #press(event) {
-    if ($("queue").hidden || event.repeat || event.altKey) return;
-    const modified = event.ctrlKey || event.metaKey;
-    if (event.target === $("correction")) {
-      if (event.key === "Escape") event.target.blur();
-      if (event.key === "Enter" && modified) $("wrong").click();
-      return;
+  #setBusy(busy) {
+    this.#busy = busy;
+    $("queue").ariaBusy = String(busy);
+    $("wrong").disabled = $("skip").disabled = $("again").disabled = busy;
+    $("right").disabled = busy || Boolean($("correction").value.trim());
+    $("undo").disabled = busy || !this.#history.length || Boolean(this.#status?.finished);
+  }
+
+  // The server saves a verdict only if the item still has the one that this page showed.
+  async #save(item, correct, correction, seen) {
+    try {
+      this.#onStatus(await call("label", { id: item.id, correct, correction, seen }));
+    } catch (error) {
+      if (error.current) {
+        const [verdict, theirs] = error.current;
+        this.#display({ ...item, verdict, correction: theirs }, correction, true);
+      }
+      throw error;
     }
-    const id = { r: "right", w: "wrong", s: "skip", u: "undo", c: "correction" }[
-      event.key.toLowerCase()
-    ];
-    if (modified || !id || !$(id).offsetParent) return;
-    event.preventDefault();
-    if (id === "correction") $(id).focus();
-    else $(id).click();
   }
 
   async #mark(correct) {
     const { item } = this;
-    const correction = $("correction").value;
-    this.#onStatus(await call("label", { id: item.id, correct, correction }));
-    this.#remember({ item, correction, labelled: true }, `Marked ${correct ? "right" : "wrong"}`);
+    const correction = $("correction").value.trim() || null;
+    await this.#save(item, correct, correction, [item.verdict, item.correction]);
+    this.#remember({ item, given: [correct, correction] }, correct === "skip" ? "Skipped" : `Marked ${correct ? "right" : "wrong"}`);
     // The server stops once a file is done, so there is nothing more to ask of it.
-    if (this.#status.mode === "label" && !this.#status.waiting) this.#display(null);
-    else await this.#next();
+    if (this.#status.finished) return this.#display(null);
+    await this.#next();
+    await this.#list(0);
   }
 
   async #skip() {
-    this.#remember({ item: this.item, correction: $("correction").value }, "Skipped");
+    if (this.#revising) return this.#next();
+    if (this.#status.skips_count) return this.#mark("skip");
+    this.#remember({ item: this.item, draft: $("correction").value }, "Skipped");
     this.#after = this.item.place;
     await this.#next();
   }
 
   async #undo() {
-    const { item, correction, labelled, after } = this.#history.at(-1);
+    const { item, given, draft, after } = this.#history.at(-1);
     try {
-      if (labelled) this.#onStatus(await call("label", { id: item.id, correct: null }));
+      if (given) await this.#save(item, item.verdict, item.correction, given);
     } catch (error) {
-      if (error.status === 404) this.#history = []; // It has expired.
-      $("undo").disabled = !this.#history.length;
+      if (error.status === 404 || error.current) this.#history.pop();
       throw error;
     }
     this.#history.pop();
     this.#after = after;
-    $("undo").disabled = !this.#history.length;
     $("saved").textContent = "Undone";
-    this.#display(item, correction);
+    this.#display(item, given ? given[1] : draft, item.verdict !== null);
+    await this.#list(0);
   }
 
   async #restart() {
@@ -132,7 +117,6 @@ export class Queue {
 
   #remember(step, words) {
     this.#history = [...this.#history.slice(-99), { ...step, after: this.#after }];
-    $("undo").disabled = false;
     $("saved").textContent = words;
   }
 
@@ -142,35 +126,48 @@ export class Queue {
     this.#display(item);
   }
 
-  #display(item, correction = "") {
+  async #list(start) {
+    if (!$("earlier").open) return;
+    const { items, more } = await call(`earlier?start=${start}`);
+    const buttons = items.map((item) => {
+      const button = html("button", {},
+        html("b", {}, verdictName(item.verdict)), html("span", { dir: "auto" }, item.answer.slice(0, 300)));
+      button.onclick = this.#act(() => this.#display(item, item.correction, true));
+      return button;
+    });
+    if (start) $("earlier-list").append(...buttons);
+    else show("earlier-list", ...buttons, !items.length && note("There are none yet."));
+    this.#listed = start + items.length;
+    $("older").hidden = !more;
+  }
+
+  #display(item, correction = null, revising = false) {
     this.item = item;
+    this.#revising = revising;
     $("item").hidden = !item;
     $("empty").hidden = Boolean(item);
+    $("earlier").hidden = Boolean(this.#status.finished);
     if (!item) return this.#sayEmpty();
-    $("about").textContent = about(item).filter(Boolean).join(" · ");
-    show("conversation", ...item.messages.map(turn));
-    show(
-      "given",
-      item.context && block("context", "Context", item.context),
-      item.references.length && block("context", "Reference", item.references.join("\n")),
-      block("answer", item.tool_call ? "Tool call to judge" : "Answer to judge", item.answer, item.unsupported),
-    );
-    $("conversation").scrollTop = $("conversation").scrollHeight;
-    $("correction").value = correction;
-    $("correction").oninput();
+    showItem(item, this.#status.question);
+    const corrected = item.correction ? `, with the correction: ${item.correction}` : ".";
+    const counts = this.#status.skips_count ? "A skipped answer counts as wrong in a guarantee." : "";
+    $("standing").textContent = item.verdict === null ? counts : `Its verdict is ${verdictName(item.verdict)}${corrected}`;
+    $("skip-name").textContent = revising ? "Leave it" : "Skip";
+    $("correction").value = correction ?? "";
     $("correction").blur();
-    scrollTo(0, 0);
+    this.#shownAt = performance.now();
   }
 
   #sayEmpty() {
-    const { mode, waiting, output } = this.#status;
+    const { waiting, held, finished, unfinished } = this.#status;
     const skipped = this.#after !== null && waiting > 0;
     let words = ["Nothing to review", "New items will appear here as they arrive."];
-    if (skipped) words = ["End of the queue", "What you skipped is still waiting."];
-    else if (mode === "label") {
-      words = ["All labelled", `The rows are in ${output}. You can close this page.`];
-      $("undo").disabled = true;
-    }
+    if (finished) words = ["All labelled", `${finished} You can close this page.`];
+    else if (unfinished) words = ["The output is not written", `${unfinished} The verdicts are saved, and this page keeps trying.`];
+    else if (held && $("order").value === "audits") {
+      words = ["No more audits", `Answers that were sent for review still wait: ${count(held)}. Choose Everything to see them.`];
+    } else if (skipped) words = ["End of the queue", "What you skipped is still waiting."];
+    else if (waiting) words = ["Others have the rest", "An item comes back if its reviewer leaves."];
     [$("empty-title").textContent, $("empty-note").textContent] = words;
     $("again").hidden = !skipped;
   }

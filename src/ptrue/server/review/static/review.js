@@ -66,12 +66,14 @@ function showAlarms(alarms) {
   const calm = html("div", { class: "card empty" }, html("h2", {}, "No alarms"),
     note("Confidences and the upstream model are watched on every answer. " +
       "The promised risk is watched only as audits are labelled."));
-  show("alarms", ...(cards.length ? cards : [calm]));
+  show("alarm-list", ...(cards.length ? cards : [calm]));
 }
 
 async function showOverview() {
   const overview = await call("overview");
   showCalibration(overview);
+  $("recertify").hidden = overview.target_risk === null;
+  if (document.activeElement !== $("risk")) $("risk").value ||= overview.target_risk;
   $("exportable").textContent = `Rows to export: ${count(overview.exportable)}. ` +
     `Their text is erased ${+overview.retention_days.toPrecision(3)} days after the answer.`;
 }
@@ -81,15 +83,27 @@ async function open(name) {
     showStatus(await call("status"));
     $("unlock").hidden = true;
     select(name ?? current ?? "queue");
-    if (current === "calibration" || current === "export") await showOverview();
+    if (current !== "queue") await showOverview();
   });
   if (current === "queue" && $("problem").hidden) await queue.refresh();
 }
 
-async function download(suffix) {
-  const url = URL.createObjectURL(await (await request(`audits.${suffix}`)).blob());
-  html("a", { href: url, download: `audits.${suffix}` }).click();
+function save(blob, name) {
+  const url = URL.createObjectURL(blob);
+  html("a", { href: url, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(url), 60_000);
+}
+
+const download = async (suffix) =>
+  save(await (await request(`audits.${suffix}`)).blob(), `audits.${suffix}`);
+
+async function recertify() {
+  const risk = $("risk").valueAsNumber;
+  const { summary, profile } = await call(`recertify?risk=${risk}`, {});
+  show("outcome", ...summary.map((sentence) => html("p", {}, sentence)));
+  if (!profile) return;
+  const bytes = Uint8Array.from(atob(profile.content), (letter) => letter.charCodeAt(0));
+  save(new Blob([bytes]), `recertified${profile.risk === risk ? "" : ".fallback"}.ptrue`);
 }
 
 function start() {
@@ -102,16 +116,22 @@ for (const tab of tabs) tab.onclick = () => open(tab.dataset.tab);
 for (const button of document.querySelectorAll("[data-export]")) {
   button.onclick = () => attempt(() => download(button.dataset.export));
 }
+$("recertify").onsubmit = (event) => {
+  event.preventDefault();
+  attempt(recertify);
+};
 $("unlock").onsubmit = (event) => {
   event.preventDefault();
   setKey($("key").value);
   $("key").value = "";
   open();
 };
-// A verdict that failed to save keeps its message until the next action.
+// A failure keeps its message until the next action. Asking for the status keeps this item ours.
 setInterval(() => {
-  const failed = current === "queue" && queue.item && !$("problem").hidden;
-  if (current && status.mode === "gateway" && !document.hidden && !failed) open();
+  if (!current || status.finished) return;
+  const failed = !$("problem").hidden && (queue.item || current === "export");
+  if (failed || document.hidden) call("status").catch(() => {});
+  else open();
 }, POLL_MS);
 addEventListener("hashchange", start);
 start();

@@ -1,0 +1,1 @@
+"""A guarantee for a frozen scorer, from a log and a few chosen labels."""
