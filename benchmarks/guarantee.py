@@ -47,16 +47,20 @@ class Setting:
     """Whether the rows are a gateway's export."""
     observed: bool = False
     """Whether they are logged answers, which the shipped observer's head scores."""
+    frozen: bool = False
+    """Whether `certify` makes the profile, in place of `calibrate`."""
 
 
 _POPULAR_WRONG = slope(0.8, 0.0, 0.8, power=2) + popular(0.2, (12, 14, 16, 18), wrong=1)
-_AUDITED = with_second_model(slope(0.94, 0.02, 0.6) + popular(0.06, (8, 12), wrong=1))
+_CONVERSATIONS = slope(0.9, 0.0, 0.3) + slope(0.1, 0.05, 1, turns=5)
+_POPULAR = popular(0.06, (8, 12), wrong=1)
+_AUDITED = with_second_model(slope(0.94, 0.02, 0.6) + _POPULAR)
 SETTINGS = {
     "distinct": Setting(slope(1, 0.05, 0.6)),
     "ample": Setting(slope(1, 0.0, 0.5)),
     "popular-wrong": Setting(_POPULAR_WRONG),
     "popular-right": Setting(slope(0.8, 0.15, 0.7) + popular(0.2, (1, 3, 5, 7), wrong=0)),
-    "conversations": Setting(slope(0.9, 0.0, 0.3) + slope(0.1, 0.05, 1, turns=5)),
+    "conversations": Setting(_CONVERSATIONS),
     "blank-group": Setting(
         slope(0.45, 0.0, 0.5, group="a") + slope(0.4, 0.1, 0.5, group="b") + slope(0.15, 1, 1),
         conversations=1200,
@@ -66,6 +70,9 @@ SETTINGS = {
     "export": Setting(_AUDITED, audited=True),
     "export-policy": Setting(_AUDITED, options={"policy": ESCALATE}, audited=True),
     "observer": Setting(_POPULAR_WRONG, observed=True),
+    "certify": Setting(_POPULAR_WRONG, observed=True, frozen=True),
+    "certify-column": Setting(_CONVERSATIONS, conversations=2000, frozen=True),
+    "recertify": Setting(slope(0.94, 0.02, 0.6) + _POPULAR, audited=True, frozen=True),
 }
 
 
@@ -79,19 +86,25 @@ def run(setting: Setting, seed: int) -> tuple[float, float]:
     ):
         kinds = setting.kinds
         rows = draw(kinds, setting.conversations, rng)
+        options, earlier = setting.options, None
+        in_column = setting.frozen and not (setting.audited or setting.observed)
         if setting.audited:
-            earlier = draw(kinds, 200, rng)
-            served = ptrue.load(_calibrate(earlier, seed, policy=ESCALATE), threshold=0.7)
-            rows = asyncio.run(_audits(served, rows, Path(folder), rng))
-        options = setting.options
-        if setting.observed:
+            policy = None if setting.frozen else ESCALATE
+            earlier = _calibrate(draw(kinds, 200, rng), seed, policy=policy)
+            rows = asyncio.run(_audits(ptrue.load(earlier, threshold=0.7), rows, Path(folder), rng))
+        if setting.observed or in_column:
             rows = [row | logged(row["question"]) for row in rows]
             options = {"model": None, "signals": "grounded", "system": None}
-        guard = ptrue.load(_calibrate(rows, seed, **options))
+        if setting.frozen:
+            terms: dict[str, Any] = {"risk": RISK, "delta": DELTA, "seed": seed, "progress": False}
+            scorer, labels = "grounded" if setting.observed else earlier, None if earlier else 150
+            guard = ptrue.load(ptrue.certify(rows, scorer, labels=labels, **terms))
+        else:
+            guard = ptrue.load(_calibrate(rows, seed, **options))
         groups = [
             [kind for kind in kinds if kind.group == name] for name in {k.group for k in kinds}
         ]
-        found = [true_risk(guard, group, setting.observed) for group in groups]
+        found = [true_risk(guard, group, setting.observed or in_column) for group in groups]
         shares = [sum(kind.share * kind.turns for kind in group) for group in groups]
         coverage, risks = np.array(found).T
         return float(np.average(coverage, weights=shares)), float(risks.max())

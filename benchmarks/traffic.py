@@ -87,7 +87,8 @@ def logged(question: str) -> dict[str, Any]:
     digits = question.split()[1]
     doubt, right = int(digits[:2]), digits[4] == "1"
     answer = f"The parcel weighs {doubt} grams." if doubt else "I do not know."
-    return {"context": f"The parcel weighs {doubt} grams.", "answer": answer, "correct": right}
+    row = {"context": f"The parcel weighs {doubt} grams.", "answer": answer, "correct": right}
+    return row | {"confidence": 1 - doubt / LEVELS}
 
 
 def true_risk(

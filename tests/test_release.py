@@ -48,7 +48,8 @@ def test_every_name_takes_the_arguments_that_it_took():
 
 def test_every_command_takes_the_flags_that_it_took():
     now, old = release.surface()["flags"], EXPECTED["surface"]["flags"]
-    assert {flag: now.get(flag) for flag in old} == old
+    for flag, (is_flag, required, *rest) in old.items():
+        assert now[flag] in ([is_flag, required, *rest], [is_flag, False, *rest]), flag
     commands = {flag.rpartition(" ")[0] for flag in old}
     added = [flag for flag in now if flag not in old and flag.rpartition(" ")[0] in commands]
     assert not [flag for flag in added if now[flag][1]], "a released command requires a new flag"

@@ -159,13 +159,34 @@ def test_the_printed_command_reads_the_output_whatever_the_columns_were(run, jud
     assert written("label_1", "correct_1") == [("billing", "n")]
 
 
-def test_labels_typed_into_the_output_are_not_written_over(run, judge):
+def test_labels_typed_into_the_output_are_kept(run, judge):
     save(logged(2))
-    save(logged(2, correct=["yes", ""], labelled_by=["", ""]), "out.csv")
+    save(logged(2, correct=["no", ""], labelled_by=["", ""]), "out.csv")
+    assert run(*JUDGED)[0] == 0
+    assert written("correct", "labelled_by") == [("false", "person"), ("false", "model:judge")]
+
+
+def test_edits_and_added_columns_outlive_every_later_run(run, judge):
+    save(logged(4))
+    run(*JUDGED)
+    records = [dict(record, note="") for record in read_table("out.csv").records]
+    records[1] |= {"correct": "TRUE", "note": "checked twice"}
+    save(records[::-1], "out.csv")
+    for _ in range(2):
+        assert run(*JUDGED)[0] == 0
+        assert written("correct", "labelled_by", "note")[:2] == [
+            ("true", "model:judge", ""),
+            ("true", "person", "checked twice"),
+        ]
+
+
+def test_work_on_rows_that_are_not_in_the_sample_is_not_written_over(run, judge):
+    save(logged(2))
+    save(logged(3, correct=["", "", "yes"], labelled_by=[""] * 3), "out.csv")
     before = Path("out.csv").read_bytes()
     status, _, err = run(*JUDGED)
     assert (status, Path("out.csv").read_bytes()) == (2, before)
-    assert "would be lost" in err
+    assert "line 4 holds labels that would be lost" in err
 
 
 @pytest.mark.parametrize(

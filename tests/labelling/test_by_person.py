@@ -28,10 +28,12 @@ def scratch(tmp_path, monkeypatch):
 
 
 @contextmanager
-def labelling():
+def labelling(*command):
     """The running command, and the link that it printed."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, "-m", "ptrue", *COMMAND], **pipes) as process:
+    with subprocess.Popen(
+        [sys.executable, "-m", "ptrue", *(command or COMMAND)], **pipes
+    ) as process:
         try:
             yield process, re.search(r"http://127\.0\.0\.1:\S+", process.stderr.readline())[0]
         finally:
@@ -94,23 +96,23 @@ def test_labelling_a_file_to_its_end_in_the_browser(run):
 
 
 def test_the_last_verdict_stands_and_a_torn_line_spoils_no_other():
-    journal = Journal(Path("out.csv"))
+    journal = Journal(Path("out.csv.verdicts"))
     for key, correct in (("a", True), ("b", True), ("a", False), ("b", None)):
         journal.save(key, correct)
     with journal.path.open("a") as file:
         file.write('\n["c", tr')
-    Journal(Path("out.csv")).save("d", True)
-    labels = Journal(Path("out.csv")).labels()
-    assert {key: label.correct for key, label in labels.items()} == {"a": False, "d": True}
+    Journal(Path("out.csv.verdicts")).save("d", True)
+    labels = Journal(Path("out.csv.verdicts")).entries
+    assert {key: label.verdict for key, label in labels.items()} == {"a": False, "d": True}
 
 
 @pytest.mark.parametrize(
-    ("text", "message"), [('{"ptrue_verdicts": 2}', "newer ptrue"), ("notes", "not a file of")]
+    ("text", "message"), [('{"ptrue_verdicts": 3}', "newer ptrue"), ("notes", "not a file of")]
 )
 def test_a_newer_or_foreign_file_of_verdicts_is_refused(text, message):
     Path("out.csv.verdicts").write_text(text)
     with pytest.raises(InputError, match=message):
-        Journal(Path("out.csv"))
+        Journal(Path("out.csv.verdicts"))
 
 
 def test_version_1_verdicts_still_find_their_rows(run):
@@ -131,3 +133,62 @@ def test_rows_past_the_last_verdict_are_told_from_those_that_were_skipped(tmp_pa
     sample.write(output, {list(sample.drawn)[2]: Label(True, "person")}, by_person=True)
     marks = [json.loads(line)["labelled_by"] for line in output.read_text().splitlines()]
     assert [marks[i] for i in sample.drawn.values()] == [None, None, "person", *["not reached"] * 2]
+
+
+def test_a_second_process_is_refused_and_an_unwritten_output_is_not_called_done(run):
+    save(logged(1))
+    with labelling() as (process, link), client_of(link) as client:
+        status, _, err = run(*COMMAND)
+        assert (status, "Another process" in err) == (1, True)
+        Path("out.csv").mkdir()
+        mark(client, 1)
+        status = client.get("status").json()
+        assert "out.csv is a folder" in status["unfinished"] and "finished" not in status
+        Path("out.csv").rmdir()
+        assert "out.csv" in client.get("status").json()["finished"]
+        assert process.wait(timeout=60) == 0
+    assert written("correct") == [("true",)]
+
+
+def test_a_team_needs_a_key(run, monkeypatch):
+    save(logged(1))
+    monkeypatch.delenv("PTRUE_REVIEW_KEY", raising=False)
+    status, _, err = run(*COMMAND, "--host", "0.0.0.0")
+    assert (status, "Set PTRUE_REVIEW_KEY" in err) == (2, True)
+
+
+def test_two_reviewers_certify_a_log_across_a_restart(monkeypatch):
+    monkeypatch.setenv("PTRUE_REVIEW_KEY", "shared")
+    spans = [{"start": 0, "end": 4, "text": "item", "confidence": 0.3, "unsupported": [[0, 4]]}]
+    row = {"context": ["First.", "Second."], "confidence": 0.87, "spans": spans}
+    save([row | {"question": f"Q{n}?", "answer": f"item {n}"} for n in range(80)], "log.jsonl")
+    command = ("certify", "log.jsonl", "-o", "p.ptrue", "--risk", "0.5", "--labels", "9", "--json")
+    judged = []
+
+    def judge(page):
+        expect(page.locator("#queue")).to_have_attribute("aria-busy", "false")
+        expect(page.locator(".answer mark")).to_have_count(0)
+        judged.append(page.inner_text(".answer .text"))
+        page.dblclick("#right")
+        expect(page.locator("#done")).to_have_text(f"{len(judged)} of 9 labelled")
+
+    with chromium() as browser, tab(browser) as one, tab(browser) as other:
+        with labelling(*command) as (process, link):
+            for page in (one, other):
+                page.goto(f"{link}#key=shared")
+                expect(page.locator("ol.text li")).to_have_text(["First.", "Second."])
+            snapshot(one, "certify")
+            for page in (one, other, one):
+                judge(page)
+        with labelling(*command, "--port", re.search(r":(\d+)/", link)[1]) as (process, _):
+            one.click("summary")
+            one.locator("#earlier-list button").last.click()
+            expect(one.locator(".answer mark")).to_have_text("item")
+            snapshot(one, "earlier")
+            while not other.locator("#empty").is_visible():
+                judge(other)
+                expect(other.locator("#queue")).to_have_attribute("aria-busy", "false")
+            process.send_signal(signal.SIGINT)
+            found = json.loads(process.communicate(timeout=60)[0])
+    assert len(set(judged)) == len(judged) == found["labels"]
+    assert found["threshold"] is not None

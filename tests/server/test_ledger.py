@@ -208,7 +208,7 @@ def test_a_foreign_or_newer_file_is_refused_and_untouched(tmp_path, kind):
         if kind == "newer":
             Ledger(path, PROMISE).close()
         with closing(sqlite3.connect(path)) as db:
-            db.execute("PRAGMA user_version = 3" if kind == "newer" else "CREATE TABLE t (x)")
+            db.execute("PRAGMA user_version = 4" if kind == "newer" else "CREATE TABLE t (x)")
     before = path.read_bytes(), path.stat().st_mode
     with pytest.raises(InputError, match="newer ptrue" if kind == "newer" else "not a ledger"):
         Ledger(path, PROMISE)

@@ -33,7 +33,7 @@ def client(ledger):
 @pytest.mark.parametrize("header", ["", "Bearer ", "Bearer secre", "secret", b"Bearer s\xe9cret"])
 def test_every_route_with_data_needs_the_key(ledger, client, header):
     routes = [route for route in review_router(ledger, "k").routes if "/api/" in route.path]
-    assert len(routes) == 6
+    assert len(routes) == 8
     for route in routes:
         path = route.path.format(test="risk", suffix="csv")
         reply = client.request(*route.methods, path, headers={"Authorization": header})

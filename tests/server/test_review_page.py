@@ -186,3 +186,81 @@ def test_calibration_alarms_and_export(browser, tmp_path, scheme, width):
             download.value.save_as(tmp_path / "audits.csv")
             check("export")
     assert len(load_rows(tmp_path / "audits.csv", purpose="calibrate")[0]) == 150
+
+
+def waiting_answers(ledger, names="abc", **changes):
+    for id in names:
+        ledger.record(id, exchange("review", 0.42, answer=f"Answer {id}", **changes))
+
+
+def test_two_reviewers_get_different_items_and_see_a_conflict(browser, tmp_path):
+    with opened(tmp_path, audit_rate=0) as ledger:
+        waiting_answers(ledger)
+        with visiting(browser, ledger) as one, tab(browser) as other:
+            shows(one, "Answer a")
+            other.goto(f"{one.url}#key={KEY}")
+            shows(other, "Answer b")
+            one.click("#right")
+            shows(one, "Answer c")
+
+            other.click("summary")
+            other.click("#earlier-list button")
+            expect(other.locator("#standing")).to_have_text("Its verdict is Right.")
+            other.fill("#correction", "Bergen")
+            other.click("#wrong")
+            shows(other, "Answer b")
+
+            one.click("#undo")
+            expect(one.locator("#problem")).to_contain_text("someone marked it wrong")
+            expect(one.locator("#standing")).to_contain_text("with the correction: Bergen")
+            assert ledger.verdict("a")["answer"] == "Bergen"
+            snapshot(one, "conflict")
+            one.click("#right")
+            shows(one, "Answer c")
+            assert ledger.verdict("a")["answer"] == "Answer a"
+
+
+def test_a_double_click_or_a_typed_word_never_judges_an_unseen_item(browser, tmp_path):
+    with opened(tmp_path, audit_rate=0) as ledger:
+        waiting_answers(ledger)
+        with visiting(browser, ledger) as page:
+            shows(page, "Answer a")
+            page.dblclick("#right", delay=60)
+            shows(page, "Answer b")
+            page.keyboard.type("wrong road")
+            expect(page.locator("#correction")).to_have_value("wrong road")
+            shows(page, "Answer b")
+            assert [ledger.verdict(id)["correct"] for id in "abc"] == [True, None, None]
+
+            page.reload()
+            shows(page, "Answer b")
+            page.dispatch_event("body", "keydown", {"key": "ص", "code": "KeyW"})
+            shows(page, "Answer c")
+            assert ledger.verdict("b")["correct"] is False
+
+
+def test_a_long_question_opens_at_its_start_and_audits_only_names_what_waits(browser, tmp_path):
+    row = Row((*CHAT.messages[:3], Message("user", "Line\n" * 200)))
+    with opened(tmp_path, audit_rate=0) as ledger:
+        waiting_answers(ledger, "a", row=row)
+        with visiting(browser, ledger) as page:
+            shows(page, "Answer a")
+            expect(page.locator(".user .caption").last).to_be_in_viewport()
+            page.select_option("#order", "audits")
+            expect(page.locator("#empty-note")).to_contain_text("still wait: 1")
+
+
+def test_answers_outside_the_promise_are_shown_with_their_cause_and_errors(browser, tmp_path):
+    one = exchange(certified=False)
+    one = replace(one, result=replace(one.result, caveats=["prompt_changed"]))
+    with opened(tmp_path, audit_rate=1) as ledger:
+        for id in "abc":
+            ledger.record(id, one)
+            ledger.label(id, False)
+        ledger.record("d", exchange())
+        with visiting(browser, ledger) as page:
+            for name, card in (("calibration", "#uncertified"), ("alarms", "#unwatched")):
+                page.click(f"[data-tab={name}]")
+                for words in ("75% of released", "prompt differs", "3 of the 3"):
+                    expect(page.locator(card)).to_contain_text(words)
+                snapshot(page, f"uncertified-{name}")

@@ -41,7 +41,7 @@ def certificate(profile: StoredProfile, found: InquiryStats) -> Brief:
 
 
 def _outcome(spec: ProfileSpec, found: InquiryStats) -> Iterator[str]:
-    yield f"Of {found.rows:,} answers, {found.labels:,} have a label."
+    yield f"This rests on the labels of {found.labels:,} of {found.rows:,} answers."
     if found.skipped:
         yield f"Skipped answers count as wrong: {found.skipped:,}."
     if found.reached:

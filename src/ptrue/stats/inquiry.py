@@ -9,6 +9,7 @@ until one does not. An unsafe threshold is certified only if the first unsafe on
 Nothing here depends on the budget or remembers a run, so it holds whenever labelling stops.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -22,9 +23,9 @@ from ptrue.stats.boundary import Boundary
 from ptrue.stats.certify import rows_needed
 
 _PLANNING_SHARE = 1 / 8
-_PILOT = range(6, 20)
+_PILOT = range(7, 14)
 """How many labels choose the start. The fewest do, if much is plainly going to be accepted."""
-_STARTS = (0.07, 0.3)
+_STARTS = (0.055, 0.3)
 """The least and the most coverage to start at."""
 _RESCUE_SHARE = 0.05
 """Of delta, for a second sequence from the strictest threshold, should the first start too low."""
@@ -85,7 +86,7 @@ class Inquiry:
         self._covered = np.ones(len(confidence), dtype=bool) if covered is None else covered
         order = random_order(len(confidence), seed)
         order = order[~np.isnan(confidence[order])]
-        luck = np.random.default_rng([seed, 1]).random((draws.clusters.max() + 1, 2))
+        luck = _generator(seed, "conversations").random((draws.clusters.max() + 1, 2))
         planning = (luck[draws.clusters, 0] < _PLANNING_SHARE)[order]
         self._planning = order[planning][np.argsort(-confidence[order[planning]], kind="stable")]
         self.pool = order[~planning & _independent(draws, luck[:, 1])[order]]
@@ -152,7 +153,7 @@ class Inquiry:
             belief, places[nearest[0]] = belief * (likely if label else 1 - likely), np.inf
             asked.append(row)
         # The more labels each threshold takes, the fewer thresholds there is time to climb.
-        boldness = min(0.9, 0.135 * np.sqrt(rows_needed(self.risk, 0.1)))
+        boldness = min(0.9, 0.12 * np.sqrt(rows_needed(self.risk, 0.1)))
         coverage = np.clip(boldness * _quantile(reach, belief, 0.5), *_STARTS)
         (start,) = self._reaching([min(_grid(), key=lambda c: abs(c - coverage))])
         self._pilot = asked, wrong[asked].tobytes(), start
@@ -165,8 +166,8 @@ class Inquiry:
         least = 1.3 * np.log(self.delta / 4) / np.log1p(-self.risk) / max(1, len(self.pool))
         usable = min((c for c in _grid() if c >= least), default=1.0)
         scores = self.confidence[self._planning]
-        found = (scores[int(c * count)] if c < 1 else 0.0 for c in np.maximum(coverages, usable))
-        return list(dict.fromkeys(float(one) if one > scores[-1] else 0.0 for one in found))
+        found = (scores[int(c * count)] if c < 1 else 0 for c in np.maximum(coverages, usable))
+        return list(dict.fromkeys(_rounded(one, scores[scores < one]) for one in found))
 
     def _step(self, threshold: float, delta: float, wrong: Floats) -> Step:
         if threshold not in self._streams:
@@ -176,6 +177,14 @@ class Inquiry:
         done = int(np.append(np.isnan(labels), True).argmax())
         counted = (labels[:done] == 1) | self._covered[stream[:done]]
         return Step(threshold, Boundary(self.risk, delta), labels[:done][counted], stream[done:])
+
+
+def _rounded(score: float, lower: Floats) -> float:
+    """A short threshold that accepts `score`, and none of the `lower` ones."""
+    if not len(lower):
+        return 0.0
+    shorter = (math.floor(score * 10**digits) / 10**digits for digits in range(2, 16))
+    return next((one for one in shorter if lower.max() < one <= score), float(score))
 
 
 def _unknown(rows: Ints, wrong: Floats) -> Ints:
@@ -207,7 +216,12 @@ def _labels_needed(step: Step) -> int | None:
 
 def random_order(rows: int, seed: int) -> Ints:
     """Rows that are added to the end of a log leave the order among the others as it was."""
-    return np.argsort(np.random.default_rng([seed, 0]).random(rows))
+    return np.argsort(_generator(seed, "rows").random(rows))
+
+
+def _generator(seed: int, purpose: str) -> np.random.Generator:
+    """Unrelated to any that made the log from the same seed."""
+    return np.random.default_rng([seed, *purpose.encode()])
 
 
 def _independent(draws: Draws, luck: Floats) -> NDArray[np.bool_]:
@@ -224,7 +238,7 @@ def _independent(draws: Draws, luck: Floats) -> NDArray[np.bool_]:
 def _grid() -> tuple[float, ...]:
     found = [0.03]
     while found[-1] < 1:
-        found.append(min(1.0, found[-1] + min(0.15 * found[-1], 0.05)))
+        found.append(min(1.0, found[-1] + min(0.07 * found[-1], 0.04)))
     return tuple(found)
 
 

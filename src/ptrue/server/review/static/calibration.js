@@ -110,7 +110,7 @@ export function showCalibration(overview) {
   show("figures", ...tiles(overview));
   for (const id of ["uncertified", "unwatched"]) {
     $(id).hidden = !overview.uncertified.count;
-    show(id, ...outsideThePromise(overview));
+    if (!$(id).hidden) show(id, ...outsideThePromise(overview));
   }
   $("diagram-note").textContent = bins.length
     ? "Labelled audits, with 95% intervals. Points below the diagonal are overconfident."
