@@ -153,7 +153,7 @@ def with_mapie(traffic: Traffic, method: str, seed: int) -> float:
 
 
 def curves(runs: int) -> None:
-    lines, runs = [], max(1, runs // 5)
+    lines, runs = [], max(1, runs // 10)
     for name, traffic in main_settings().items():
         each = [replace(traffic, labels=labels) for labels in BUDGETS]
         found = {"ptrue": [simulate(one, 20_000, runs)["coverage"] for one in each]}
@@ -197,7 +197,7 @@ def main() -> None:
     parts = {part.__name__: part for part in (promise, curves, audit)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--runs", type=positive, default=1000, help="a fifth, for the curves")
+    parser.add_argument("--runs", type=positive, default=1000, help="a tenth, for the curves")
     options = parser.parse_args()
     for name in options.parts:
         parts[name](options.runs)

@@ -142,7 +142,7 @@ def support(options: argparse.Namespace) -> None:
         for task in TASKS
         for record in sample([r for r in offered if r["task"] == task], options.rows // 3, 3)
     ]
-    model = open_model(DEFAULT_MODEL, precision="float32")
+    model = open_model(DEFAULT_MODEL)
     jobs = (check_support(Setup(SHORT_ANSWERS, model, model), row_of(one)) for one in chosen)
     pairs = zip(chosen, run(model, jobs, len(chosen)), strict=True)
     verdicts = {record["id"]: p for record, p in pairs if not isinstance(p, Missing)}

@@ -77,6 +77,15 @@ def write_users_files(folder):
     _write_evaluation_logs(folder)
     for name, start in (("labelled_log.jsonl", 0), ("marked_log.jsonl", 100)):
         write_lines(folder / name, map(_over_a_passage, range(start, start + 60)))
+    logged = [_over_a_passage(n) for n in range(200, 320)]
+    asked_over = [{name: row[name] for name in ("question", "context")} for row in logged]
+    write_lines(
+        folder / "log.jsonl",
+        (a | {"answer": b["answer"]} for a, b in zip(asked_over, logged, strict=True)),
+    )
+    write_lines(
+        folder / "questions.jsonl", [row | {"question": "Question 1?"} for row in asked_over[:5]]
+    )
 
 
 def _over_a_passage(n):

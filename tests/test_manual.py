@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from itertools import pairwise
 from pathlib import Path
 
@@ -78,23 +78,23 @@ class Reader:
         self.gateway = None
         patch.setattr("uvicorn.run", self.serve)
         patch.setattr("ptrue.server.running.Runner.run", lambda own, _: self.serve(own.config.app))
-        patch.setattr("ptrue.labelling.by_person.ask_person", self.mark_by_hand)
+        patch.setattr("ptrue.labelling.by_person.Page.opened", lambda _: nullcontext(self.mark))
         stub.override = self.mark_by_model
 
     def serve(self, app):
         self.gateway = self.stack.enter_context(app_in_thread(app))
         key, sources = {"authorization": "Bearer client-key"}, {"context": "It is item 1."}
-        observed = {"ptrue": sources} if "grounded" in sys.argv else {}
+        observed = {"ptrue": sources} if {"grounded", "mine.ptrue"} & {*sys.argv} else {}
         reply = self.gateway.chat("Question 1?", headers=key, **observed)
         assert 0 < reply.json()["ptrue"]["confidence"] < 1
 
-    def mark_by_hand(self, sample, journal, *_):
-        for key, row in sample.unlabelled.items():
-            journal.save(key, row.answer != "something")
+    def mark(self, desk):
+        while item := desk.next_item():
+            desk.label(item.id, not re.search("something|Oslo", item.answer))
 
     def mark_by_model(self, body):
-        marking = body["model"] == "big-model" and sys.argv[1] == "label"
-        return str("something" not in text_of(body)) if marking else None
+        marking = body["model"] == "big-model" and sys.argv[1] in ("label", "audit")
+        return str(not re.search("something|Oslo", text_of(body))) if marking else None
 
     def local(self, text):
         return re.sub(r"http://localhost:\d+/v1", self.stub.base_url, text)
@@ -117,6 +117,8 @@ class Reader:
         if words[0] == "study" and "--head" in given:
             options = {"model": given["-m"], "samples": 0, "progress": False}
             ptrue.train_head("ik", "triviaqa", given["--head"], **options)
+        if "--against" in given and words[0] == "audit":
+            shutil.copy(words[1], given["--against"])
         if words[0] == "label":  # Or it would find every row labelled.
             for path in Path().glob(f"{given['-o']}*"):
                 path.unlink()
@@ -128,6 +130,12 @@ class Reader:
             code = code.replace("http://127.0.0.1:8000/v1", self.gateway.base_url)
         keys = {"client_key": "client-key", "review_key": "review-key"}
         exec(code, keys | {"my_search": lambda question: ["It is item 1."]})
+
+    def yaml(self, code):
+        """The steps of a workflow, less those that fetch or install."""
+        self.console(
+            "".join(re.findall(r"- run: (ptrue .*\n)", code)).replace("ptrue ", "$ ptrue ")
+        )
 
     def toml(self, code):
         Path("policy.toml").write_text(self.local(code))

@@ -70,10 +70,10 @@ class Certification:
             reached=self._reached(spec.risk, passed, labels) if passed else None,
             fallback=fallback and self._reached(*fallback, labels),
             more_labels=progress.more,
-            short=progress.short,
+            short=bool(progress.hopeful) and not progress.more,
         )
         notes = self._log.notes
-        if progress.short and self._draws.largest > 1:
+        if found.short and self._draws.largest > 1:
             notes += (
                 "Answers of one conversation may go wrong together, so the test could use only "
                 f"{len(self._inquiry.pool):,} rows. The longest conversation sets that share.",

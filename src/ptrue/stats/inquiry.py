@@ -52,12 +52,15 @@ class Progress:
     """The rows to label next, in order. Empty when more labels would not help."""
     passed: Step | None = None
     starts: Sequence[Step] = ()
-    more: int | None = None
-    """About how many labels would pass the next threshold. None if the log holds too few."""
+    hopeful: Sequence[Step] = ()
+    """The next threshold of each sequence, if it may yet pass."""
     sure: int = 1
     """How many of the wanted rows are needed, whatever their labels turn out to be."""
-    short: bool = False
-    """Whether a threshold that might pass has run out of rows."""
+
+    @property
+    def more(self) -> int | None:
+        """About how many labels would pass another threshold. None if the log holds too few."""
+        return min(filter(None, map(_labels_needed, self.hopeful)), default=None)
 
     @property
     def fallback(self) -> tuple[float, Step] | None:
@@ -99,13 +102,13 @@ class Inquiry:
         start = self._start(wrong)
         if not isinstance(start, float):
             return Progress(start)
-        share = _RESCUE_SHARE * self.delta
+        share, known = _RESCUE_SHARE * self.delta, int(np.count_nonzero(~np.isnan(wrong)))
         looser = [one for one in self._thresholds if one <= start]
         passed: list[Step] = []
         blocking: list[Step] = []
         starts: list[Step] = []
         for thresholds, delta in ((looser, self.delta - share), (self._thresholds, share)):
-            steps = (self._step(one, delta, wrong) for one in thresholds)
+            steps = (self._step(one, delta, wrong, known) for one in thresholds)
             starts.append(first := next(steps))
             for step in chain([first], steps):
                 if not step.test.passes(step.wrong) or (
@@ -118,10 +121,8 @@ class Inquiry:
         if best:
             blocking = [step for step in blocking if step.threshold < best.threshold]
         hopeful = [step for step in blocking if not _is_hopeless(step)]
-        within = [step for step in hopeful if _could_pass(step, len(step.unlabelled))]
-        more = min(filter(None, map(_labels_needed, within)), default=None)
-        found = Progress(self.pool[:0], best, starts, more, short=len(within) < len(hopeful))
-        chosen = [step for step in within if not best or _could_pass(step, budget)]
+        found = Progress(self.pool[:0], best, starts, hopeful)
+        chosen = [step for step in hopeful if _could_pass(step, budget if best else len(wrong))]
         if not best and len(starts[0].wrong) < _ENOUGH_FOR_A_FALLBACK:
             chosen += [step for step in hopeful if step is starts[0] and len(step.unlabelled)]
         if not chosen:
@@ -169,11 +170,11 @@ class Inquiry:
         found = (scores[int(c * count)] if c < 1 else 0 for c in np.maximum(coverages, usable))
         return list(dict.fromkeys(_rounded(one, scores[scores < one]) for one in found))
 
-    def _step(self, threshold: float, delta: float, wrong: Floats) -> Step:
+    def _step(self, threshold: float, delta: float, wrong: Floats, known: int) -> Step:
         if threshold not in self._streams:
             self._streams[threshold] = self.pool[self.confidence[self.pool] >= threshold]
         stream = self._streams[threshold]
-        labels = wrong[stream]
+        labels = wrong[stream[:known]]
         done = int(np.append(np.isnan(labels), True).argmax())
         counted = (labels[:done] == 1) | self._covered[stream[:done]]
         return Step(threshold, Boundary(self.risk, delta), labels[:done][counted], stream[done:])
