@@ -48,7 +48,7 @@ def test_a_column_of_scores_is_certified_and_gates_only_rows_that_bring_it(tmp_p
     assert len(set(reviewer.asked)) == len(reviewer.asked) <= 150
     profile.save(tmp_path / "p.ptrue")
     guard, bar = ptrue.load(tmp_path / "p.ptrue"), profile.threshold
-    rows = [{"id": 1, "confidence": x} for x in (bar, np.nextafter(bar, 0), None)]
+    rows = [{"id": 1, "confidence": x} for x in (bar, np.nextafter(bar, 0), "NaN")]
     assert [(x.decision, x.certified, x.calibrated) for x in guard.score_file(rows)] == [
         ("accept", True, False),
         ("abstain", True, False),
@@ -60,6 +60,8 @@ def test_a_column_of_scores_is_certified_and_gates_only_rows_that_bring_it(tmp_p
         guard.score_file([{"question": "Why?", "answer": "Because.", "score": 0.99}])
     with pytest.raises(ptrue.InputError, match="scores nothing itself"):
         in_thread(guard, tmp_path / "db")
+    with pytest.raises(ptrue.InputError, match="scores nothing itself"):
+        guard.claims("Why?", "It rains.", context="It rains.")
 
 
 def test_it_says_how_many_right_answers_are_withheld():

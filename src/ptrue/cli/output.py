@@ -86,7 +86,9 @@ def print_counts(counts: Mapping[str, int], target: Path) -> None:
     ]
     shortfalls = {
         "Without a confidence": counts["unscored"],
-        "Uncalibrated": counts["n"] - counts["unscored"] - counts["calibrated"],
+        "Uncalibrated": counts["n"]
+        - counts["unscored"]
+        - max(counts["calibrated"], counts["certified"]),
         "Not certified": counts["n"] - counts["certified"],
     }
     lines += [f"{label}: {rows:,} (see 'reason')." for label, rows in shortfalls.items() if rows]

@@ -113,7 +113,8 @@ def _name(value: Any) -> str | None:
 
 
 def _stated(value: Any) -> float | None:
-    return None if value is None else as_probability(value)
+    """Tools such as ragas write NaN where they failed."""
+    return None if value is None or str(value).strip().lower() == "nan" else as_probability(value)
 
 
 def _reply(value: Any) -> Message:

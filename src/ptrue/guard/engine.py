@@ -57,6 +57,7 @@ class Engine:
         return self.all((self.gate.decide(row, extra) for row in rows), len(rows), label, resume)
 
     def one(self, job: Job[T]) -> T:
+        self.gate.require_scorer()
         return self.all([job], 1)[0]
 
     def all(

@@ -72,6 +72,7 @@ def claiming(
     calibration: CalibrationSource | None, rewrite: Callable[[Claims], str] | None
 ) -> Work[Claims | None]:
     def work(engine: Engine, row: Row) -> Job[tuple[Claims | None, Cells]]:
+        engine.gate.require_scorer()
         try:
             found = yield from claims(engine.gate, row, calibration)
         except Unchecked as error:

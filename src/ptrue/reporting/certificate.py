@@ -48,7 +48,8 @@ def _outcome(spec: ProfileSpec, found: InquiryStats) -> Iterator[str]:
         yield _promise(found.reached, spec.delta)
         yield f"It withholds about {found.reached.withheld_right:.0%} of the right answers."
     else:
-        yield f"No threshold qualifies for a risk of {percent(spec.risk)}. {UNGATED}"
+        ungated = "" if spec.column else f" {UNGATED}"
+        yield f"The profile has no threshold, so every decision is 'review'.{ungated}"
     if other := found.fallback:
         yield f"The least risk that holds is {percent(other.risk)}. {_promise(other, spec.delta)}"
     aim = "a looser threshold" if found.reached else "a threshold"
