@@ -9,7 +9,8 @@ import pytest
 from gateway import in_subprocess
 from stub_server import StubServer, text_of
 
-pytestmark = pytest.mark.slow
+# The gateway's process opens the real observer, so the calibration must use it too.
+pytestmark = pytest.mark.real
 
 SYSTEM = {"role": "system", "content": "You are a support agent. Answer from the notes."}
 FILLER = "Thank you for asking, and do write again if anything remains unclear. " * 4

@@ -6,6 +6,7 @@ import pytest
 
 from benchmarks.few_labels import hard_settings, intervals, moments, normal, simulate
 from ptrue.stats.arrays import Draws
+from ptrue.stats.bootstrap import wilson
 from ptrue.stats.boundary import Boundary
 from ptrue.stats.inquiry import Inquiry
 from ptrue.stats.prevalence import Prevalence, paired_change
@@ -69,6 +70,15 @@ def test_labels_correct_a_lenient_judge():
     helped, alone = (Prevalence.of(*given, x).among(rows >= 0) for x in (judged, None))
     assert helped.low < 0.3 < helped.high
     assert helped.high - helped.low < 0.75 * (alone.high - alone.low)
+
+
+@pytest.mark.parametrize("verdict", [0.0, 1.0])
+def test_labels_that_all_agree_get_wilsons_interval(verdict):
+    rows = np.arange(100)
+    for count in range(1, 60):
+        given = rows / 100, np.where(rows < count, verdict, np.nan), Draws.of(rows)
+        found = Prevalence.of(*given, None).among(rows >= 0)
+        assert (found.low, found.high) == pytest.approx(wilson(verdict, count))
 
 
 @pytest.mark.parametrize(

@@ -210,9 +210,11 @@ def _could_pass(step: Step, more: int) -> bool:
 
 
 def _labels_needed(step: Step) -> int | None:
-    rate = (step.wrong.sum() + 0.5) / (len(step.wrong) + 1)
-    more = step.test.labels_to_pass(step.wrong, min(rate, 0.75 * step.test.risk))
-    return more if more and more <= len(step.unlabelled) else None
+    """At a cautious error rate, or else at the one seen, before the log is called too short."""
+    n, k = len(step.wrong), step.wrong.sum()
+    rates = np.minimum([(k + 0.5) / (n + 1), k / max(n, 1)], 0.75 * step.test.risk)
+    needed = (step.test.labels_to_pass(step.wrong, float(rate)) for rate in rates)
+    return next((more for more in needed if more and more <= len(step.unlabelled)), None)
 
 
 def random_order(rows: int, seed: int) -> Ints:

@@ -18,6 +18,7 @@ Flags = NDArray[np.bool_]
 
 _FEWEST = 8
 """With fewer right or wrong labels, their spread is no guide, and the scores are not trusted."""
+_ROUNDING = 1e-20
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +59,10 @@ class Prevalence:
             influence[known] += weights * (term[known] - mean)
         value = float(np.clip(value, 0, 1))
         variance = (np.bincount(self.draws.clusters, influence) ** 2).sum()
-        if few:
-            size = min(len(labels), value * (1 - value) / variance if variance else np.inf)
+        if variance < _ROUNDING and few:  # With no spread to go by, a conversation counts once.
+            size = float(len(np.unique(self.draws.clusters[known])))
+        elif few:
+            size = min(len(labels), value * (1 - value) / variance)
         else:  # One more label might be a complete surprise.
             size = max(1, value * (1 - value) / (variance + len(labels) ** -2))
         low, high = wilson(value, size)
