@@ -19,6 +19,7 @@ Flags = NDArray[np.bool_]
 _FEWEST = 8
 """With fewer right or wrong labels, their spread is no guide, and the scores are not trusted."""
 _ROUNDING = 1e-20
+"""A variance under this is rounding error: the labels have no spread."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,8 @@ class Prevalence:
 
     def among(self, rows: Flags) -> Interval | None:
         """With a 95% interval. None if none of these rows has a label."""
-        labels = self.wrong[rows & ~np.isnan(self.wrong)]
+        labelled = rows & ~np.isnan(self.wrong)
+        labels = self.wrong[labelled]
         if not len(labels):
             return None
         few = min(labels.sum(), len(labels) - labels.sum()) < _FEWEST
@@ -59,8 +61,8 @@ class Prevalence:
             influence[known] += weights * (term[known] - mean)
         value = float(np.clip(value, 0, 1))
         variance = (np.bincount(self.draws.clusters, influence) ** 2).sum()
-        if variance < _ROUNDING and few:  # With no spread to go by, a conversation counts once.
-            size = float(len(np.unique(self.draws.clusters[known])))
+        if few and variance < _ROUNDING:  # With no spread to go by, a conversation counts once.
+            size = float(len(np.unique(self.draws.clusters[labelled])))
         elif few:
             size = min(len(labels), value * (1 - value) / variance)
         else:  # One more label might be a complete surprise.
