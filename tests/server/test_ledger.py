@@ -16,7 +16,7 @@ from ptrue.data.records import Message, Row
 from ptrue.errors import InputError, PtrueError
 from ptrue.guard.result import Result
 from ptrue.models.protocol import Failed, ModelOutput
-from ptrue.server.chat import Exchange, Promise
+from ptrue.server.exchange import Exchange, Promise
 from ptrue.server.ledger import retention
 from ptrue.server.ledger.ledger import Ledger
 

@@ -8,7 +8,8 @@ from ptrue.data.sentences import MARKERS
 from ptrue.models.jobs import Cost
 from ptrue.observer.findings import ScoredSpan
 
-Decision = Literal["accept", "abstain", "review"]
+Decision = Literal["accept", "abstain", "review", "unscored"]
+"""Only a gateway that flags leaves an answer unscored."""
 
 
 @dataclass(frozen=True)

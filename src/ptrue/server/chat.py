@@ -1,19 +1,18 @@
 """A guard as the gateway uses it: one chat request in, one gated reply out."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 from ptrue.data.json_fields import json_fields
 from ptrue.data.keys import digest, spelled_digest
 from ptrue.data.messages import Context, Question, to_row, with_context
-from ptrue.data.records import Fields, Row
+from ptrue.data.records import Fields
 from ptrue.data.tools import read_tools
 from ptrue.errors import InputError
 from ptrue.guard import checks
 from ptrue.guard.gate import Gate, Outcome
 from ptrue.guard.guard import Guard, engine_of
-from ptrue.guard.result import Result
 from ptrue.models.jobs import Cost
 from ptrue.models.protocol import (
     ANY_MODEL,
@@ -25,58 +24,10 @@ from ptrue.models.protocol import (
     Routed,
     is_served,
 )
-from ptrue.policy.run import StepResult
-from ptrue.server.desk import CORRECT, question_for
+from ptrue.server.desk import question_for
+from ptrue.server.exchange import Exchange, Promise
 from ptrue.signals.signal import Attempt
 from ptrue.signals.task_options import check_fit
-
-
-@dataclass(frozen=True)
-class Promise:
-    """What a guard stands for, and so what a monitor holds it to."""
-
-    key: str
-    """Changes whenever the profile, the threshold or the policy does."""
-    model: str
-    risk: float | None
-    """None unless a certified threshold is in force."""
-    threshold: float | None
-    confidences: tuple[float, ...]
-    """Of the profile's certifying rows."""
-    served_as: str | None
-    first_key: str = ""
-    """The key under which a ledger of version 1 knows it."""
-    scorer: str = ""
-    """Stays the same when only the threshold changes."""
-    question: str = CORRECT
-    """What a reviewer's verdict answers."""
-
-
-@dataclass(frozen=True)
-class Exchange:
-    row: Row
-    result: Result
-    reading: ModelOutput | None
-    """The reply that the answer came from."""
-    failure: Missing | None
-    """Set if no answer could be had at all."""
-    held: bool
-    """Whether the reply must be kept from the client."""
-    served_as: str | None
-    fields: Mapping[str, Any] = field(default_factory=dict)
-    """What a request for each field's confidence adds to the result."""
-    steps: tuple[StepResult, StepResult] | None = None
-    """The first and the one that stands, unless the client brought the answer."""
-
-    def public(self) -> dict[str, Any]:
-        """The result for the client, with no text that the gate turned down."""
-        shown = self.result.to_dict() | dict(self.fields)
-        del shown["thinking"]
-        for step in shown["trail"]:
-            del step["answer"]
-        if self.held:
-            shown |= {"answer": None, "spans": []}
-        return shown
 
 
 class Chat:

@@ -9,8 +9,9 @@ from typing import Any, TypeVar
 from starlette.requests import Request
 
 from ptrue.server.apis.completions import failed
-from ptrue.server.chat import Chat, Exchange
+from ptrue.server.chat import Chat
 from ptrue.server.errors import Refusal, log
+from ptrue.server.exchange import Exchange
 from ptrue.server.ledger.ledger import Ledger
 from ptrue.server.limits import Queue
 from ptrue.server.metrics import Metrics

@@ -11,8 +11,8 @@ from pydantic_core import to_json
 from ptrue.data.records import Message
 from ptrue.models.protocol import Failed, Missing, ModelOutput
 from ptrue.server.apis.bodies import CompletionRequest
-from ptrue.server.chat import Exchange
 from ptrue.server.errors import Refusal, log
+from ptrue.server.exchange import Exchange
 from ptrue.signals.signal import without_thinking
 
 HELD_MESSAGE = "This answer is being held for a person to review."

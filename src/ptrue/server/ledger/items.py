@@ -9,8 +9,8 @@ from ptrue.data.audits import CLIENT
 from ptrue.data.keys import canonical
 from ptrue.data.records import Fields
 from ptrue.observer.findings import doubtful_in
-from ptrue.server.chat import Exchange, Promise
 from ptrue.server.desk import Item
+from ptrue.server.exchange import Exchange, Promise
 from ptrue.server.ledger.file import storable
 from ptrue.server.ledger.monitor import calls_tools
 from ptrue.signals.signal import Attempt

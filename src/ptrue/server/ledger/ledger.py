@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from ptrue.errors import InputError
-from ptrue.server.chat import Exchange, Promise
 from ptrue.server.desk import EARLIER, Item, Seen, Verdict, require_seen
+from ptrue.server.exchange import Exchange, Promise
 from ptrue.server.ledger import views
 from ptrue.server.ledger.audits import exported
 from ptrue.server.ledger.file import LedgerFile, storable

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from ptrue.server.chat import Exchange, Promise
+from ptrue.server.exchange import Exchange, Promise
 from ptrue.server.ledger.file import storable
 from ptrue.stats import alarms as tests
 

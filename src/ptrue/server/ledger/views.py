@@ -3,7 +3,7 @@
 from sqlite3 import Connection
 from typing import Any
 
-from ptrue.server.chat import Promise
+from ptrue.server.exchange import Promise
 from ptrue.server.ledger.audits import EXPORTABLE
 from ptrue.server.ledger.file import storable
 from ptrue.stats.bootstrap import wilson
