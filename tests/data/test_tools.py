@@ -83,7 +83,7 @@ def test_what_is_not_a_call_is_refused(call):
     [
         ([], "not a list of tools"),
         (ORDER, "not a list of tools"),
-        ([ORDER, {"type": "web_search"}], "Tool 2: .* not a function's definition"),
+        ([ORDER, {"type": "function"}], "Tool 2: .* not a function's definition"),
         ([ORDER, ORDER], "Tool 2: another tool is named 'order'"),
     ],
 )
@@ -179,3 +179,26 @@ def test_a_reference_to_another_document_is_never_fetched(tmp_path):
     (other := tmp_path / "other.json").write_text('{"type": "integer"}')
     with pytest.raises(InputError, match="never fetched"):
         fault({"properties": {"a": {"$ref": other.as_uri()}}}, {"a": 1})
+
+
+def test_a_custom_tool_takes_free_text_as_its_one_argument():
+    tools = read_tools([{"type": "custom", "custom": {"name": "sql", "description": "Run it."}}])
+    assert tools == read_tools([{"type": "custom", "name": "sql", "description": "Run it."}])
+    sent = {"id": "1", "type": "custom", "custom": {"name": "sql", "input": "SELECT 'é'"}}
+    for call in read_call(sent), ToolCall.of(sent), read_call(ToolCall.of(sent)):
+        assert call_text(call) == """sql({"input": "SELECT 'é'"})"""
+        assert schema_fault(call, tools) is None
+    assert "does not list" in schema_fault(ToolCall("sql", '{"query": ""}'), tools)
+
+
+def test_anthropics_custom_tool_keeps_its_schema():
+    tool = {"type": "custom", "name": "order", "input_schema": ORDER["parameters"]}
+    assert schema_fault(ToolCall("order", "{}"), read_tools([tool])).endswith("count is required")
+
+
+def test_a_providers_own_tool_takes_any_arguments_or_is_left_out():
+    tools = read_tools([{"type": "web_search"}, {"type": "bash_20250124", "name": "bash"}])
+    assert [tool.name for tool in tools] == ["bash"]
+    assert schema_fault(ToolCall("bash", '{"command": "ls"}'), tools) is None
+    unnamed = read_tools([{"type": "web_search"}])
+    assert "unknown tool" in schema_fault(ToolCall("bash", "{}"), unnamed)

@@ -36,7 +36,7 @@ def test_connections_close_with_their_event_loop(caplog):
         model = RemoteModel("m", Server(stub.base_url))
         for _ in range(2):
             assert asyncio.run(model.reply(REQUEST)).text == stub.answer(1)
-        assert not model._transport._pools
+        assert not model.transport._pools
         del model
         gc.collect()
     assert "Unclosed" not in caplog.text

@@ -5,7 +5,7 @@ import json
 from dataclasses import is_dataclass
 from typing import Any
 
-from ptrue.data.records import Fields, calls_text
+from ptrue.data.records import Fields, Message, calls_text
 
 # Ledgers of version 1 and training folders are keyed by records spelled out with these names.
 _SPELLED = {
@@ -33,6 +33,8 @@ def canonical(value: Any) -> Any:
     found = dict(vars(value))
     if "tool_calls" in found:
         found["tool_calls"] = calls_text(found["tool_calls"]) or None
+    if isinstance(value, Message):
+        del found["extras"], found["unread"]
     return {name: canonical(item) for name, item in found.items() if item is not None}
 
 

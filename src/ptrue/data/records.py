@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
-from pydantic import PlainSerializer, PlainValidator
+from pydantic import Field, PlainSerializer, PlainValidator
 from pydantic_core import CoreSchema, core_schema
+
+_TURN = ("role", "content", "tool_calls", "tool_call_id", "name")
 
 
 class Fields(Mapping[str, Any]):
@@ -50,9 +52,17 @@ class ToolCall:
 
     @classmethod
     def of(cls, sent: Mapping[str, Any]) -> Self:
+        if is_custom(sent):
+            text = json.dumps({"input": sent["custom"].get("input", "")}, default=str)
+            return cls(sent["custom"]["name"], text, Fields(sent))
         given = sent["function"].get("arguments", "{}")
         arguments = given if isinstance(given, str) else json.dumps(given, default=str)
         return cls(sent["function"]["name"], arguments, Fields(sent))
+
+
+def is_custom(call: Mapping[str, Any]) -> bool:
+    """Whether the call is of a tool that takes free text, which is read as the argument `input`."""
+    return "custom" in call and not call.get("function")
 
 
 def calls_text(calls: Sequence[ToolCall]) -> str:
@@ -77,18 +87,34 @@ class Message:
     ] = ()
     tool_call_id: str | None = None
     name: str | None = None
+    extras: Annotated[Mapping[str, Any] | None, Field(exclude=True)] = field(
+        default=None, compare=False, repr=False
+    )
+    """What else a gateway's client put in the turn. No file, key or judge gets it."""
+    unread: Annotated[bool, Field(exclude=True)] = field(default=False, repr=False)
+    """Whether the turn had parts that are not text, such as images, which `content` lacks."""
 
     @property
     def text(self) -> str:
         return self.content + calls_text(self.tool_calls)
 
     def to_dict(self) -> dict[str, Any]:
-        """The turn as OpenAI's API takes it."""
-        turn = {key: value for key, value in vars(self).items() if value not in (None, ())}
+        """The turn as OpenAI's API takes it, without its extras."""
+        turn = {key: value for key in _TURN if (value := getattr(self, key)) not in (None, ())}
         if self.tool_calls:
             calls = [dict(call.sent or {}) for call in self.tool_calls]
             turn |= {"content": self.content or None, "tool_calls": calls}
         return turn
+
+    def as_sent(self) -> dict[str, Any]:
+        """The turn for the model that answers."""
+        return self.to_dict() | dict(self.extras or {})
+
+    def after(self, context: str) -> Self:
+        extras = self.extras
+        if extras and (parts := extras.get("content")):
+            extras = {**extras, "content": [{"type": "text", "text": f"{context}\n\n"}, *parts]}
+        return replace(self, content=f"{context}\n\n{self.content}", extras=extras)
 
 
 @dataclass(frozen=True)
@@ -96,7 +122,7 @@ class Row:
     """One question, with whatever is known about its answer."""
 
     messages: tuple[Message, ...]
-    """The conversation, ending in a user turn or in tools' results."""
+    """The conversation. It has a user turn, and only a gateway's may end in a system's or reply."""
     references: tuple[str, ...] = ()
     answer: str | None = None
     """An answer to score as it is. None asks the model for one."""
@@ -138,4 +164,10 @@ class Row:
     @property
     def asked_at(self) -> int:
         """The index of the last user turn."""
-        return max(i for i, turn in enumerate(self.messages) if turn.role == "user")
+        turns = self.messages
+        return next(i for i in reversed(range(len(turns))) if turns[i].role == "user")
+
+    @property
+    def unread(self) -> bool:
+        """Whether any turn had parts that are not text."""
+        return any(turn.unread for turn in self.messages)

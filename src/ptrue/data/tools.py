@@ -16,10 +16,12 @@ from referencing.jsonschema import DRAFT202012
 
 from ptrue.data.cells import at, plain, show
 from ptrue.data.json_fields import NotJson, strict_json
-from ptrue.data.records import ToolCall
+from ptrue.data.records import ToolCall, is_custom
 from ptrue.errors import InputError
 
 _TOOL = '{"type": "function", "function": {"name": "...", "parameters": {...}}}'
+_FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
+_ANY_ARGUMENTS = {"type": "object", "additionalProperties": True}
 _CALL = '{"name": "...", "arguments": {...}}'
 
 
@@ -46,13 +48,17 @@ def call_text(call: ToolCall) -> str:
 
 
 def read_tools(tools: object) -> tuple[Tool, ...]:
-    """Tools in OpenAI's shape, or bare function definitions. Their schemas are checked."""
+    """Tools in OpenAI's shape, or bare function definitions. Their schemas are checked.
+
+    A provider's own tool takes any arguments. One with no name is left out, as no call names it.
+    """
     if not isinstance(tools, Sequence) or isinstance(tools, str | bytes) or not tools:
         raise InputError(f"{show(tools)} is not a list of tools. Give a list like [{_TOOL}].")
     found: dict[str, Tool] = {}
     for i, given in enumerate(tools, 1):
         with at(f"Tool {i}"):
-            tool = given if isinstance(given, Tool) else _tool(given)
+            if (tool := given if isinstance(given, Tool) else _tool(given)) is None:
+                continue
             if tool.name in found:
                 raise InputError(f"another tool is named {show(tool.name)} too. Rename one.")
             _compiled(tool.parameters)
@@ -62,7 +68,10 @@ def read_tools(tools: object) -> tuple[Tool, ...]:
 
 def read_call(call: object) -> ToolCall:
     """A call as OpenAI, Anthropic or LangChain gives it, or a name and arguments."""
-    function = _function(dict(call.sent or vars(call)) if isinstance(call, ToolCall) else call)
+    call = _dumped(dict(call.sent or vars(call)) if isinstance(call, ToolCall) else call)
+    function = _function(call)
+    if function and isinstance(call, Mapping) and is_custom(call):
+        return ToolCall(function["name"], _json({"input": function.get("input", "")}))
     keys = [key for key in ("arguments", "args", "input") if key in function]
     # Arguments under some other key must not pass for a call with none.
     if "name" not in function or (not keys and function.keys() - {"name", "id", "type"}):
@@ -80,7 +89,8 @@ def schema_fault(call: ToolCall, tools: Sequence[Tool]) -> str | None:
     """
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
-        return f"the call is of an unknown tool, not of {', '.join(tool.name for tool in tools)}"
+        known = ", ".join(tool.name for tool in tools) or "one that was offered"
+        return f"the call is of an unknown tool, not of {known}"
     with at(f"Tool {tool.name}"):
         validator, parts = _compiled(tool.parameters)
         try:
@@ -102,21 +112,32 @@ def schema_fault(call: ToolCall, tools: Sequence[Tool]) -> str | None:
     return f"the call of {tool.name} does not fit its schema: {_explain(violation)}"
 
 
+def _dumped(item: Any) -> Any:
+    return item.model_dump() if hasattr(item, "model_dump") else item
+
+
 def _function(item: Any) -> dict[str, Any]:
     """The fields of the function in a tool or a call. Empty unless it has a name."""
-    item = item.model_dump() if hasattr(item, "model_dump") else item
-    function = item.get("function", item) if isinstance(item, Mapping) else None
+    function = None
+    if isinstance(item, Mapping):
+        function = item["custom"] if is_custom(item) else item.get("function", item)
     name = function.get("name") if isinstance(function, Mapping) else None
     return plain(function) if isinstance(name, str) else {}
 
 
-def _tool(given: object) -> Tool:
-    function = _function(given)
+def _tool(given: object) -> Tool | None:
+    function = _function(given := _dumped(given))
+    kind = given.get("type") if isinstance(given, Mapping) else None
+    providers = isinstance(kind, str) and kind not in ("function", "custom")
+    if providers and not function:
+        return None
     description = function.get("description") or ""
     if not function.get("name") or not isinstance(description, str):
         raise InputError(f"{show(given)} is not a function's definition. Write it like {_TOOL}.")
     schema = function.get("parameters", function.get("input_schema"))
-    return Tool(function["name"], description, _json({} if schema is None else schema))
+    if schema is None:
+        schema = _ANY_ARGUMENTS if providers else _FREE_TEXT if kind == "custom" else {}
+    return Tool(function["name"], description, _json(schema))
 
 
 def _json(value: Any) -> str:

@@ -99,7 +99,7 @@ class ModelOutput:
     entropies: tuple[float, ...] = ()
     """Of the distribution at each token of a reply, so one for each of its log-probabilities."""
     finished: bool = True
-    """False if the reply ran into `max_tokens`."""
+    """False if the reply ran into `max_tokens`, or a server ended it for another `cause`."""
     greedy: bool = False
     """Whether every token was the model's first choice."""
     prompt_states: States | None = None
@@ -117,6 +117,8 @@ class ModelOutput:
     """The model that a server says gave the reply."""
     completion: Mapping[str, Any] | None = None
     """A server's whole reply, kept only for a request with `fields`."""
+    cause: str | None = None
+    """Why a server's reply is no whole answer, unless for its length: a filter or a refusal."""
 
 
 @dataclass(frozen=True)

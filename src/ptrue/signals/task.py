@@ -32,7 +32,7 @@ class Task:
         turns = list(row.messages)
         if row.context:
             asked = row.asked_at
-            turns[asked] = replace(turns[asked], content=f"{row.context}\n\n{row.question}")
+            turns[asked] = turns[asked].after(row.context)
         preamble = () if row.messages[0].role == "system" else self.preamble
         return (*preamble, *turns)
 

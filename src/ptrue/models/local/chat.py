@@ -77,6 +77,11 @@ def prompt_of(request: Request) -> Prompt:
     """The prompt, with any tools, calls and results written out as text."""
     if isinstance(request.prompt, str):
         return request.prompt
+    if any(turn.unread for turn in request.prompt):
+        raise InputError(
+            "The conversation has an image, a sound or a file, and a local model reads only text. "
+            "Remove that part, or serve a model that reads it and pass --base-url."
+        )
     turns = list(map(_as_text, request.prompt))
     if isinstance(request, Generate) and (tools := _fields(request).offered):
         own = [turns.pop(0).content] if turns[0].role == "system" else []

@@ -5,11 +5,18 @@ from dataclasses import dataclass
 from typing import Any
 
 from ptrue.data.records import ToolCall
-from ptrue.models.protocol import Failed
-from ptrue.models.remote.failures import MALFORMED
+from ptrue.models.protocol import Failed, ModelOutput
+from ptrue.models.remote.failures import MALFORMED, tidy
 from ptrue.models.remote.tokens import Position, read_positions
 
 _OPEN, _CLOSE = "<think>", "</think>"
+_WHOLE = {
+    *("stop", "tool_calls", "function_call", "end_turn", "stop_sequence", "tool_use"),
+    *("eos", "eos_token", "complete", "completed"),
+}
+_AT_LIMIT = {"length", "max_tokens", "max_output_tokens", "model_length"}
+_FILTERED = re.compile(r"filter|safety|recitation|block|prohibited|guardrail|sensitive|spii")
+_REFUSED = "the model refused to answer"
 
 
 @dataclass(frozen=True)
@@ -21,8 +28,10 @@ class Completion:
     """Whether the model spent tokens on thinking, shown or not."""
     tool_calls: tuple[ToolCall, ...]
     finish: str | None
+    """The server's reason, in lower case. Every name for the limit on tokens is "length"."""
     usage: tuple[int, int] | None
     served_as: str | None
+    refused: bool = False
 
     @property
     def positions(self) -> list[Position]:
@@ -32,7 +41,8 @@ class Completion:
 def read_completion(data: dict[str, Any]) -> Completion | Failed:
     try:
         choice = data["choices"][0]
-        message = choice["message"] if "message" in choice else {"content": choice["text"]}
+        finish = _finish(choice.get("finish_reason"))
+        message = _message(choice, finish)
         tagged, text = _split(_text(message.get("content")))
         shown = _text(message.get("reasoning_content") or message.get("reasoning")) or tagged
         calls = tuple(map(ToolCall.of, message.get("tool_calls") or ()))
@@ -40,11 +50,13 @@ def read_completion(data: dict[str, Any]) -> Completion | Failed:
             raise TypeError
     except (AttributeError, LookupError, TypeError):
         return Failed("the server's reply is not a completion", code=MALFORMED)
-    finish, model, usage = choice.get("finish_reason"), data.get("model"), data.get("usage")
+    model, usage = data.get("model"), data.get("usage")
     if finish in ("error", "abort"):
         return Failed("the server gave up part of the way through its reply", code="upstream_cut")
-    counts = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
-    hidden = _count(usage, "completion_tokens_details", "reasoning_tokens")
+    read, written = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
+    # Gemini counts its thinking only in the total, and charges for it as output.
+    unlisted = max(0, _count(usage, "total_tokens") - read - written) if read else 0
+    hidden = _count(usage, "completion_tokens_details", "reasoning_tokens") or unlisted
     return Completion(
         data,
         "" if message.get("refusal") else text.strip(),
@@ -52,8 +64,29 @@ def read_completion(data: dict[str, Any]) -> Completion | Failed:
         bool(shown.strip() or hidden or (finish == "length" and not text and not calls)),
         calls,
         finish,
-        counts if counts[0] else None,
+        (read, written + unlisted) if read else None,
         model if isinstance(model, str) and model else None,
+        bool(message.get("refusal")) or finish == "refusal",
+    )
+
+
+def as_output(completion: Completion, limit: int | None = None) -> ModelOutput:
+    """Only a finish that is known to be good counts as one.
+
+    Some servers never give a reason. Their reply is whole unless it used all of `limit` tokens.
+    """
+    finish, usage = completion.finish, completion.usage
+    if finish is None:
+        finish = "length" if limit and usage and usage[1] >= limit else "stop"
+    return ModelOutput(
+        text=completion.text,
+        finished=finish in _WHOLE,
+        thinking=completion.thinking,
+        tool_calls=completion.tool_calls,
+        usage=usage,
+        served_as=completion.served_as,
+        completion=completion.data,
+        cause=_REFUSED if completion.refused else _cause(finish),
     )
 
 
@@ -65,8 +98,28 @@ def was_truncated(completion: Completion, messages: list[dict[str, Any]]) -> boo
     if completion.data.get("system_fingerprint") != "fp_ollama" or not completion.usage:
         return False
     tokens = completion.usage[0]
-    words = sum(len(re.findall(r"\w+", turn["content"] or "")) for turn in messages)
+    words = sum(len(re.findall(r"\w+", _text(turn["content"]))) for turn in messages)
     return 1000 < tokens < words and (tokens + 8) % 1024 <= 16
+
+
+def _finish(given: Any) -> str | None:
+    finish = "" if given is None else tidy(str(given), None)[:60].lower()
+    return "length" if finish in _AT_LIMIT else finish or None
+
+
+def _cause(finish: str) -> str | None:
+    if finish in _WHOLE or finish == "length":
+        return None
+    if _FILTERED.search(finish):
+        return f"the provider's content filter stopped the reply ({finish})"
+    return f"the server ended the reply early ({finish})"
+
+
+def _message(choice: Any, finish: str | None) -> Any:
+    if choice.get("message") is not None:
+        return choice["message"]
+    # A reply that was filtered, or spent on thinking, may have no message at all.
+    return {"content": choice["text"] if finish in (None, *_WHOLE) else choice.get("text")}
 
 
 def _split(content: str) -> tuple[str, str]:

@@ -1,11 +1,12 @@
 """A model's operations as requests to an OpenAI-compatible server."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from ptrue.data.records import Message
 from ptrue.models.protocol import Choose, Failed, Generate, Missing, ModelOutput, Prompt, Reply
-from ptrue.models.remote.completion import Completion, read_completion, was_truncated
+from ptrue.models.remote.completion import Completion, as_output, read_completion, was_truncated
 from ptrue.models.remote.dialect import TOP, Dialect, adapt, lessons_from
 from ptrue.models.remote.tokens import answer_positions, read_positions, token_figures
 from ptrue.models.remote.transport import Transport
@@ -59,22 +60,19 @@ class Endpoint:
             wanted = {}
         limited = "max_tokens" in fields or "max_completion_tokens" in fields
         limit = None if limited else request.max_tokens
-        reply = await self._chat(request.prompt, limit, wanted, fields)
+        reply = await self._chat(_turns(request.prompt, Message.as_sent), limit, wanted, fields)
         if isinstance(reply, Failed):
             return reply
         positions = reply.positions if request.states else []
         logprobs, entropies = token_figures(answer_positions(positions, reply.text, reply.thought))
         sent = adapt(wanted, self._dialect.recall(_CHAT, fields)) | fields
-        return ModelOutput(
-            text=reply.text,
+        own_limit = fields.get("max_completion_tokens") or fields.get("max_tokens")
+        allowed = limit and limit + THINKING_ALLOWANCE * reply.thought
+        return replace(
+            as_output(reply, own_limit if isinstance(own_limit, int) else allowed),
             logprobs=logprobs,
             entropies=entropies,
-            finished=reply.finish not in ("length", "content_filter"),
             greedy=sent.get("temperature") == 0,
-            thinking=reply.thinking,
-            tool_calls=reply.tool_calls,
-            usage=reply.usage,
-            served_as=reply.served_as,
             completion=None if request.fields is None else _as_asked(reply.data, fields),
         )
 
@@ -113,16 +111,15 @@ class Endpoint:
         if isinstance(prompt, str):
             prompt += f"\n\nReply with only {' or '.join(request.choices)}."
         wanted = {"temperature": 0, "logprobs": True, "top_logprobs": TOP}
-        return await self._chat(prompt, _VERDICT_TOKENS, wanted, {})
+        return await self._chat(_turns(prompt, Message.to_dict), _VERDICT_TOKENS, wanted, {})
 
     async def _chat(
-        self, prompt: Prompt, limit: int | None, wanted: dict[str, Any], fields: Mapping[str, Any]
+        self,
+        messages: list[dict[str, Any]],
+        limit: int | None,
+        wanted: dict[str, Any],
+        fields: Mapping[str, Any],
     ) -> Completion | Failed:
-        if isinstance(prompt, str):
-            messages = [{"role": "user", "content": prompt}]
-        else:
-            messages = [turn.to_dict() for turn in prompt]
-
         async def send(allowance: int) -> Completion | Failed:
             length = {} if limit is None else {"max_tokens": limit + allowance}
             return await self._send(_CHAT, {"messages": messages}, wanted | length, fields)
@@ -164,6 +161,10 @@ class Endpoint:
             reason = "Ollama read only part of the prompt; raise OLLAMA_CONTEXT_LENGTH"
             return Failed(reason, 400, "context_length_exceeded")
         return reply
+
+
+def _turns(prompt: Prompt, written: Callable[[Message], dict[str, Any]]) -> list[dict[str, Any]]:
+    return list(map(written, (Message("user", prompt),) if isinstance(prompt, str) else prompt))
 
 
 def _lists_alternatives(reply: Completion) -> bool:

@@ -17,6 +17,7 @@ UNREACHABLE = "upstream_unreachable"
 REDIRECTED = "upstream_redirect"
 MALFORMED = "upstream_malformed"
 NO_QUOTA = "insufficient_quota"
+MODERATED = "upstream_moderated"
 _LONGEST_MESSAGE = 500
 
 

@@ -51,9 +51,9 @@ class RemoteModel:
         self.name = name
         self.price = server.price
         self._server = server
-        self._transport = Transport(server)
-        self._endpoint = Endpoint(name, self._transport)
-        self._background = Background(self._transport.aclose)
+        self.transport = Transport(server)
+        self._endpoint = Endpoint(name, self.transport)
+        self._background = Background(self.transport.aclose)
         weakref.finalize(self, self._background.stop).atexit = False
         self._lock = threading.Lock()
         self._probing: Future[Abilities | Failed] | None = None
@@ -115,7 +115,7 @@ class RemoteModel:
         return await self._endpoint.choose(request, continuing)
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        await self.transport.aclose()
 
     def has_room(self) -> bool:
         # Requests in reserve keep the server busy while the caller works.
@@ -152,7 +152,7 @@ class RemoteModel:
     def _identity(self) -> Identity:
         assert self._abilities is not None
         route, served_as = self._abilities.verdicts, self._abilities.served_as
-        address = self._transport.address
+        address = self.transport.address
         parts = json.dumps([address.root, address.query, self.name, served_as, route])
         fingerprint = hashlib.sha256(parts.encode()).hexdigest()
         return Identity(self.name, fingerprint, served_as, self._server.base_url, route)
