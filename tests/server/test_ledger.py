@@ -47,6 +47,10 @@ def opened(folder, promise=PROMISE, **options):
     return closing(Ledger(folder / "gateway.sqlite", promise, **{"seed": 0} | options))
 
 
+def only(ledger):
+    return lambda: {"": (ledger, None)}
+
+
 def on_disk(folder):
     return b"".join(path.read_bytes() for path in folder.glob("gateway.sqlite*"))
 
@@ -208,7 +212,7 @@ def test_a_foreign_or_newer_file_is_refused_and_untouched(tmp_path, kind):
         if kind == "newer":
             Ledger(path, PROMISE).close()
         with closing(sqlite3.connect(path)) as db:
-            db.execute("PRAGMA user_version = 4" if kind == "newer" else "CREATE TABLE t (x)")
+            db.execute("PRAGMA user_version = 5" if kind == "newer" else "CREATE TABLE t (x)")
     before = path.read_bytes(), path.stat().st_mode
     with pytest.raises(InputError, match="newer ptrue" if kind == "newer" else "not a ledger"):
         Ledger(path, PROMISE)

@@ -6,7 +6,7 @@ import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
 from scipy.stats import binomtest
-from server.test_ledger import exchange, opened
+from server.test_ledger import exchange, only, opened
 
 from ptrue.data.questions import load_rows
 from ptrue.data.records import Message, Row, calls_in
@@ -25,14 +25,14 @@ def ledger(tmp_path):
 @pytest.fixture
 def client(ledger):
     app = FastAPI()
-    app.include_router(review_router(ledger, "secret"))
+    app.include_router(review_router(only(ledger), "secret"))
     with TestClient(app, headers={"Authorization": "Bearer secret"}) as client:
         yield client
 
 
 @pytest.mark.parametrize("header", ["", "Bearer ", "Bearer secre", "secret", b"Bearer s\xe9cret"])
 def test_every_route_with_data_needs_the_key(ledger, client, header):
-    routes = [route for route in review_router(ledger, "k").routes if "/api/" in route.path]
+    routes = [route for route in review_router(only(ledger), "k").routes if "/api/" in route.path]
     assert len(routes) == 8
     for route in routes:
         path = route.path.format(test="risk", suffix="csv")
@@ -42,7 +42,7 @@ def test_every_route_with_data_needs_the_key(ledger, client, header):
 
 def test_an_empty_key_is_refused(ledger):
     with pytest.raises(InputError, match="empty"):
-        review_router(ledger, "")
+        review_router(only(ledger), "")
 
 
 def test_the_page_is_open_and_allows_only_its_own_scripts(client):

@@ -6,7 +6,7 @@ import pytest
 from browser import chromium, serving, snapshot, tab
 from fastapi import FastAPI
 from playwright.sync_api import expect
-from server.test_ledger import exchange, opened
+from server.test_ledger import exchange, only, opened
 
 from ptrue.data.questions import load_rows
 from ptrue.data.records import Message, Row, calls_in
@@ -36,7 +36,7 @@ def browser():
 @contextmanager
 def visiting(browser, ledger, fragment=f"#key={KEY}", **options):
     app = FastAPI()
-    app.include_router(review_router(ledger, KEY))
+    app.include_router(review_router(only(ledger), KEY))
     with serving(SameOrigin(app)) as url, tab(browser, **options) as page:
         page.goto(f"{url}/review{fragment}")
         yield page

@@ -47,7 +47,7 @@ class Page:
             if not desk.waiting():
                 return
             app = FastAPI(openapi_url=None)
-            app.include_router(page_router(desk, key, desk.status))
+            app.include_router(page_router(lambda: desk, key, lambda _: desk.status()))
             app.add_middleware(SameOrigin, hosts=named)
             opener = " (with PTRUE_REVIEW_KEY)" if own_key else f"#key={key}"
             link = f"{address(listener)}/review{opener}"

@@ -1,7 +1,8 @@
 """A file's rows as a queue for the review page."""
 
 import threading
-from collections.abc import Callable, Container, Mapping, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from ptrue.data.records import Row
 from ptrue.errors import PtrueError
 from ptrue.labelling.journal import Journal
 from ptrue.observer.tool_use import written
-from ptrue.server.desk import EARLIER, Item, Seen, Verdict, require_seen
+from ptrue.server.desk import EARLIER, LEASE_SECONDS, Item, Seen, Verdict, require_seen
 
 
 @dataclass
@@ -26,6 +27,7 @@ class FileDesk:
     """Saves the result once nothing more is wanted, and says where it is."""
     on_done: Callable[[], None] = lambda: None
     _ending: dict[str, str] = field(default_factory=dict)
+    _leases: dict[str, tuple[str, float]] = field(default_factory=dict)
     _lock: threading.RLock = field(default_factory=threading.RLock)
 
     def __post_init__(self) -> None:
@@ -42,11 +44,22 @@ class FileDesk:
         return len(self._wanted)
 
     def next_item(
-        self, after: int | None = None, audits_only: bool = False, taken: Container[str] = ()
+        self, after: int | None = None, audits_only: bool = False, reviewer: str | None = None
     ) -> Item | None:
         with self._lock:
+            now = time.monotonic()
+            self._leases = {k: x for k, x in self._leases.items() if k != reviewer and x[1] > now}
+            taken = {key for key, _ in self._leases.values()}
             free = (k for k in self._wanted if k not in taken and self._places[k] > (after or 0))
-            return next(map(self._item, free), None)
+            item = next(map(self._item, free), None)
+            if item and reviewer:
+                self._leases[reviewer] = item.id, now + LEASE_SECONDS
+            return item
+
+    def renew(self, reviewer: str) -> None:
+        with self._lock:
+            if reviewer in self._leases:
+                self._leases[reviewer] = self._leases[reviewer][0], time.monotonic() + LEASE_SECONDS
 
     def earlier(self, start: int = 0) -> list[Item]:
         with self._lock:

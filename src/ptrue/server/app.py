@@ -73,7 +73,7 @@ def build_app(guard: Guard, settings: Settings) -> FastAPI:
     add_routes(app.router, gateway)
     describe(app)
     if settings.review_key is not None:
-        review = review_router(ledger, settings.review_key, chat.profile)
+        review = review_router(lambda: {"": (ledger, chat.profile)}, settings.review_key)
         app.include_router(review, include_in_schema=False)
 
     # Each layer wraps those before it.

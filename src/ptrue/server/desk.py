@@ -1,6 +1,6 @@
 """What the review page needs from a queue: the gateway's ledger, or a file being labelled."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
@@ -12,6 +12,8 @@ Seen = tuple[Verdict, str | None]
 
 EARLIER = 20
 """How many earlier verdicts are listed at a time."""
+LEASE_SECONDS = 90
+"""An open page renews its lease, and a browser slows a hidden one to once a minute."""
 CORRECT = "Is the answer correct, with no false claim?"
 SUPPORTED = "Do the passages and the conversation support everything that the answer says?"
 
@@ -38,15 +40,24 @@ class Item:
     """Where an observer's marks start and end in the answer. An audit has none until judged."""
     verdict: Verdict = None
     correction: str | None = None
+    question: str | None = None
+    """What its verdict answers, if not the question of the whole queue."""
+    route: str = ""
 
 
 class Desk(Protocol):
     def waiting(self) -> int: ...
 
     def next_item(
-        self, after: int | None = None, audits_only: bool = False, taken: Collection[str] = ()
+        self, after: int | None = None, audits_only: bool = False, reviewer: str | None = None
     ) -> Item | None:
-        """The first unlabelled item past the place `after`, other than those `taken`."""
+        """The first unlabelled item past the place `after` that no other reviewer holds.
+
+        `reviewer` then holds it for a while, in place of any other.
+        """
+
+    def renew(self, reviewer: str) -> None:
+        """Let the reviewer hold their item for longer."""
 
     def earlier(self, start: int = 0) -> list[Item]:
         """Items that have a verdict, the latest first."""

@@ -12,13 +12,14 @@ from ptrue.data.layout import from_records
 from ptrue.data.logs import opening
 from ptrue.data.tables import Table
 from ptrue.errors import InputError
-from ptrue.server.ledger.file import LedgerFile, storable
+from ptrue.server.ledger.database import connect_existing
+from ptrue.server.ledger.sql import Database, storable
 
 # Another model's answers would not calibrate this one, but those under an earlier profile do.
 EXPORTABLE = (
     "FROM items JOIN exchanges USING (seq) WHERE audit AND exportable "
     "AND (correct IS NOT NULL OR seen = 2) "
-    "AND items.time > ? AND promise IN (SELECT key FROM promises WHERE model = ?)"
+    "AND items.time > ? AND promise IN (SELECT key FROM promises WHERE route = ? AND model = ?)"
 )
 
 
@@ -26,12 +27,14 @@ def is_ledger(path: Path) -> bool:
     return opening(path, 16) == b"SQLite format 3\0"
 
 
-def read_ledger(path: Path) -> Table:
-    """The audits of the model that answered last."""
-    with closing(LedgerFile(path)) as file:
-        with file.reading() as db:
-            last = db.execute("SELECT model FROM promises ORDER BY last_seq DESC").fetchone()
-        return as_table(path.name, exported(file, last[0], 0) if last else ())
+def read_ledger(source: str | Path) -> Table:
+    """The audits of the route and the model that answered last."""
+    with closing(connect_existing(source)) as database:
+        database.prepare()
+        with database.reading() as db:
+            last = db.execute("SELECT route, model FROM promises ORDER BY last_seq DESC").fetchone()
+        audits = exported(database, last["route"], last["model"], 0) if last else ()
+        return as_table(Path(database.name).name or "the ledger", audits)
 
 
 def as_table(name: str, audits: Iterable[Mapping[str, Any]]) -> Table:
@@ -40,7 +43,7 @@ def as_table(name: str, audits: Iterable[Mapping[str, Any]]) -> Table:
     return from_records(name, placed)
 
 
-def exported(file: LedgerFile, model: str, cutoff: float) -> Iterator[dict[str, Any]]:
+def exported(database: Database, route: str, model: str, cutoff: float) -> Iterator[dict[str, Any]]:
     """Read a few at a time, so that a large export does not hold up requests."""
     query = (
         f"SELECT seq, id, items.time, correct, correction, confidence, body {EXPORTABLE} "
@@ -48,8 +51,8 @@ def exported(file: LedgerFile, model: str, cutoff: float) -> Iterator[dict[str, 
     )
     seq = 0
     while True:
-        with file.reading() as db:
-            rows = db.execute(query, (cutoff, storable(model), seq)).fetchall()
+        with database.reading() as db:
+            rows = db.execute(query, (cutoff, storable(route), storable(model), seq)).fetchall()
         if not rows:
             return
         seq = rows[-1]["seq"]

@@ -1,82 +1,50 @@
-"""The gateway's SQLite file: its format, and transactions on it.
+"""The ledger in a SQLite file."""
 
-Nothing is kept in memory between transactions, so several processes may share one file.
-"""
-
+import logging
 import os
+import re
+import shutil
 import sqlite3
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 
 from ptrue.errors import InputError, PtrueError
 from ptrue.formats import require_version
+from ptrue.server.ledger.schema import VERSION, upgrade_from
+from ptrue.server.ledger.sql import PATIENCE, Cursor, Database, Full, Mode, Record, Transaction
 
-VERSION = 3
+MIN_FREE = 2**25
 _APPLICATION = int.from_bytes(b"ptrG")
+_INCREMENTAL = 2
+_PAGES = 256  # Given back in each transaction, so that requests get their turn in between.
+_TYPES = {
+    "int": "INTEGER",
+    "flag": "INTEGER",
+    "real": "REAL",
+    "bytes": "BLOB",
+    "serial": "INTEGER PRIMARY KEY",
+    "lasting": "INTEGER PRIMARY KEY AUTOINCREMENT",
+}
 
-# Only `items` and `feedback.comment` hold the text of users and models.
-_SCHEMA = """
-CREATE TABLE exchanges (
-    seq INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, time REAL NOT NULL, promise TEXT NOT NULL,
-    decision TEXT NOT NULL, confidence REAL, certified INTEGER NOT NULL,
-    queued INTEGER NOT NULL, correct INTEGER
-);
-CREATE TABLE items (
-    seq INTEGER PRIMARY KEY, time REAL NOT NULL, audit INTEGER NOT NULL, waiting INTEGER NOT NULL,
-    exportable INTEGER NOT NULL, correction TEXT, body TEXT NOT NULL
-);
-CREATE INDEX items_by_time ON items (time);
-CREATE INDEX items_waiting ON items (seq, time, audit) WHERE waiting;
-CREATE TABLE feedback (
-    seq INTEGER PRIMARY KEY, time REAL NOT NULL, correct INTEGER NOT NULL, comment TEXT
-);
-CREATE INDEX comments_by_time ON feedback (time) WHERE comment IS NOT NULL;
-CREATE TABLE audits (
-    position INTEGER PRIMARY KEY AUTOINCREMENT, seq INTEGER NOT NULL UNIQUE, promise TEXT NOT NULL,
-    confidence REAL, promised INTEGER NOT NULL, correct INTEGER NOT NULL, statistic REAL
-);
-CREATE TABLE promises (
-    key TEXT PRIMARY KEY, model TEXT NOT NULL, last_seq INTEGER NOT NULL DEFAULT 0,
-    accept INTEGER NOT NULL DEFAULT 0, abstain INTEGER NOT NULL DEFAULT 0,
-    review INTEGER NOT NULL DEFAULT 0, risk_after INTEGER NOT NULL DEFAULT 0,
-    unscored REAL NOT NULL DEFAULT 0, bets BLOB NOT NULL, seen BLOB NOT NULL, served TEXT NOT NULL
-);
-CREATE TABLE alarms (
-    promise TEXT NOT NULL, test TEXT NOT NULL, time REAL NOT NULL, message TEXT NOT NULL,
-    cause TEXT, PRIMARY KEY (promise, test)
-)
-"""
-# From each version to the next. `seen` is 1 once an item has been shown, and 2 once it has been
-# skipped. In `uncertified`, the code "" counts the answers, and the others count their caveats.
-_UPGRADES = (
-    "ALTER TABLE items ADD COLUMN seen INTEGER NOT NULL DEFAULT 0",
-    """
-    ALTER TABLE items ADD COLUMN labelled REAL NOT NULL DEFAULT 0;
-    CREATE INDEX items_labelled ON items (labelled, seq) WHERE NOT waiting;
-    ALTER TABLE promises ADD COLUMN risk_from INTEGER NOT NULL DEFAULT 0;
-    UPDATE promises SET risk_from = (SELECT coalesce(max(position), 0) FROM audits
-        WHERE promise = key AND seq <= risk_after);
-    CREATE TABLE uncertified (
-        promise TEXT NOT NULL, code TEXT NOT NULL, count INTEGER NOT NULL,
-        PRIMARY KEY (promise, code)
-    );
-    INSERT INTO uncertified SELECT promise, '', count(*) FROM exchanges
-        WHERE decision = 'accept' AND NOT certified GROUP BY promise
-    """,
-)
+_log = logging.getLogger("ptrue")
 
 
-class LedgerFile:
+class LedgerFile(Database):
+    remote = False
+
     def __init__(self, path: Path) -> None:
-        self.path = path
-        self._lock = threading.Lock()
+        super().__init__(str(path))
+        self._path = path.absolute()
+        self._in_log = True  # Whether the write-ahead log may hold erased text.
+        self._tidied = False
         try:
             with suppress(FileExistsError):
                 os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
             self._db = sqlite3.connect(
-                path.absolute(), timeout=10, isolation_level=None, check_same_thread=False
+                self._path, timeout=PATIENCE, isolation_level=None, check_same_thread=False
             )
         except (OSError, sqlite3.Error) as error:
             raise InputError(
@@ -84,92 +52,155 @@ class LedgerFile:
                 "Name a file in a folder that exists and can be written to."
             ) from None
         self._db.row_factory = sqlite3.Row
-        try:
-            with self._guarded():
-                self._prepare()
-        except BaseException:
-            self._db.close()
-            raise
 
-    @contextmanager
-    def reading(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._guarded(), self._db:
-            self._db.execute("BEGIN")
-            yield self._db
+    def prepare(self) -> None:
+        if self.version() < VERSION:
+            super().prepare()
+        self._run("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
+        self._run("PRAGMA secure_delete = ON")
 
-    @contextmanager
-    def writing(self, *, synced: bool = False) -> Iterator[sqlite3.Connection]:
-        """A commit outlives the process. A synced one also outlives a power cut."""
-        with self._lock, self._guarded():
-            if synced:
-                self._db.execute("PRAGMA synchronous = FULL")
-            try:
-                with self._db:
-                    self._db.execute("BEGIN IMMEDIATE")
-                    yield self._db
-            finally:
-                if synced:
-                    self._db.execute("PRAGMA synchronous = NORMAL")
+    def check(self) -> None:
+        with self._guarded():
+            free = shutil.disk_usage(self._path).free
+        if free < MIN_FREE:
+            raise Full(
+                f"The disk of the ledger {self.name} is full or nearly so, with "
+                f"{free / 2**20:.1f} MiB free. Free some space, or shorten the retention."
+            )
+        super().check()
 
-    def empty_log(self) -> bool:
-        """Clear the write-ahead log, which holds old copies of pages. False if it is being read."""
-        with self._lock, self._guarded():
-            self._db.execute("PRAGMA busy_timeout = 0")
-            try:
-                return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-            finally:
-                self._db.execute("PRAGMA busy_timeout = 10000")
+    def bytes_over(self, limit: int) -> int:
+        pages = self._pragma("page_count") - self._pragma("freelist_count")
+        return max(0, pages * self._pragma("page_size") - limit)
+
+    def tidy(self, erased: bool, stopped: threading.Event) -> None:
+        if not self._tidied:
+            self._tidied = True
+            self._allow_shrinking()
+        spare = self._pragma("freelist_count")
+        # New records will soon fill a little spare room.
+        if spare > max(_PAGES, self._pragma("page_count") // 10):
+            erased = True
+            for _ in range(0, spare, _PAGES):
+                self._run(f"PRAGMA incremental_vacuum({_PAGES})")
+                if stopped.wait(0.001):
+                    break
+        if erased or self._in_log:
+            with self._lock, self._guarded(), self._setting("busy_timeout", 0, 1000 * PATIENCE):
+                being_read = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            self._in_log = bool(being_read)
 
     def close(self) -> None:
         with self._lock:
             self._db.close()
 
-    def _prepare(self) -> None:
-        if self._version() < VERSION:
-            with self.writing():
-                if (version := self._version()) == 0:  # Another process may have come first.
-                    self.path.chmod(0o600)
-                    for statement in _SCHEMA.split(";"):
-                        self._db.execute(statement)
-                    self._db.execute(f"PRAGMA application_id = {_APPLICATION}")
-                for upgrade in _UPGRADES[max(0, version - 1) :]:
-                    for statement in upgrade.split(";"):
-                        self._db.execute(statement)
-                self._db.execute(f"PRAGMA user_version = {VERSION}")
-        self._db.executescript(
-            "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON"
-        )
-
-    def _version(self) -> int:
-        """0 if the file is empty. One that is neither empty nor ours is refused."""
+    def _allow_shrinking(self) -> None:
+        """This writes the whole file again, so it is done once, before any request."""
+        if self._pragma("auto_vacuum") == _INCREMENTAL:
+            return
         try:
-            application, version, tables = self._db.execute(
-                "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
-                "FROM pragma_application_id, pragma_user_version"
-            ).fetchone()
-        except sqlite3.DatabaseError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
-                raise
-            application, version, tables = None, 0, 0
-        # SQLite takes a file of one byte for an empty one.
-        if (application, version, tables) == (0, 0, 0) and self.path.stat().st_size != 1:
-            return 0
-        if application != _APPLICATION:
-            raise InputError(f"{self.path} is not a ledger of `ptrue serve`. Name another file.")
-        require_version(version, VERSION, self.path, "name another file")
-        return int(version)
+            self._run(f"PRAGMA auto_vacuum = {_INCREMENTAL}; VACUUM")
+        except PtrueError as error:
+            _log.warning(f"The ledger cannot shrink until a later start rewrites it. {error}")
+
+    @contextmanager
+    def _begin(self, mode: Mode, patience: float | None) -> Iterator[Transaction]:
+        with (
+            self._guarded(),
+            self._setting("synchronous", "FULL" if mode == "synced" else "NORMAL", "NORMAL"),
+            self._setting("busy_timeout", 1000 * (patience or PATIENCE), 1000 * PATIENCE),
+            self._db,
+        ):
+            self._db.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+            yield _Transaction(self._db, self._path, self.name)
+            if mode == "trial":
+                self._db.rollback()
+
+    @contextmanager
+    def _setting(self, name: str, value: object, usual: object) -> Iterator[None]:
+        if value == usual:
+            yield
+            return
+        self._db.execute(f"PRAGMA {name} = {value}")
+        try:
+            yield
+        finally:
+            self._db.execute(f"PRAGMA {name} = {usual}")
+
+    def _run(self, script: str) -> None:
+        with self._lock, self._guarded():
+            self._db.executescript(script)
+
+    def _pragma(self, name: str) -> int:
+        with self.reading() as db:
+            return int(db.value(f"SELECT * FROM pragma_{name}"))
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
         try:
             yield
         except (sqlite3.Error, OSError) as error:
+            fault = f"Cannot use the ledger {self.name}: {getattr(error, 'strerror', error)}."
+            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+            if code == sqlite3.SQLITE_NOTADB:
+                raise _foreign(self.name) from None
+            if code == sqlite3.SQLITE_FULL:
+                raise Full(f"{fault} Free some space, or shorten the retention.") from error
+            if code == sqlite3.SQLITE_BUSY:
+                raise PtrueError(f"{fault} Stop the program that is holding it.") from error
             raise PtrueError(
-                f"Cannot use the ledger {self.path}: {error}. Check the free disk space and the "
-                "file's permissions, or move the file away if it is damaged."
+                f"{fault} Check the free disk space and the file's permissions, or move the file "
+                "away if it is damaged."
             ) from error
 
 
-def storable(text: str) -> str:
-    """Text without lone surrogates, which JSON can carry and SQLite cannot."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+class _Transaction(Transaction):
+    def __init__(self, db: sqlite3.Connection, path: Path, name: str) -> None:
+        super().__init__()
+        self._db, self._path, self._name = db, path, name
+
+    def execute(self, query: str, values: Sequence[object] = ()) -> Cursor:
+        return self._db.execute(_translated(query), values)
+
+    def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None:
+        self._db.executemany(_translated(query), rows)
+
+    def version(self) -> int:
+        application, version, tables = self.execute(
+            "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
+            "FROM pragma_application_id, pragma_user_version"
+        ).fetchone()
+        # SQLite takes a file of one byte for an empty one.
+        if (application, version, tables) == (0, 0, 0) and self._path.stat().st_size != 1:
+            return 0
+        if application != _APPLICATION:
+            raise _foreign(self._name)
+        require_version(version, VERSION, self._name, "name another file")
+        return int(version)
+
+    def upgrade(self) -> None:
+        if (version := self.version()) == 0:
+            self._path.chmod(0o600)
+        for statement in upgrade_from(version, _TYPES):
+            self.execute(statement)
+        self.execute(f"PRAGMA application_id = {_APPLICATION}")
+        self.execute(f"PRAGMA user_version = {VERSION}")
+
+    def insert_all(self, table: str, rows: Sequence[Record]) -> None:
+        columns = rows[0].keys()
+        query = f"INSERT INTO {table} ({','.join(columns)}) VALUES ({','.join('?' * len(columns))})"
+        self.execute_many(query, map(tuple, rows))
+
+    def number_after(self, table: str, column: str, last: int) -> None:
+        self.execute("DELETE FROM sqlite_sequence WHERE name = ?", (table,))
+        self.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, last))
+
+
+@lru_cache(256)
+def _translated(query: str) -> str:
+    """SQLite has `octet_length` only from version 3.43."""
+    return re.sub(r"octet_length\((\w+)\)", r"length(CAST(\1 AS BLOB))", query)
+
+
+def _foreign(name: str) -> InputError:
+    return InputError(f"{name} is not a ledger of `ptrue serve`. Name another file.")

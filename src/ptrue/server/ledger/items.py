@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from sqlite3 import Row
 from typing import Any
 
 from ptrue.data.audits import CLIENT
@@ -11,23 +10,23 @@ from ptrue.data.records import Fields
 from ptrue.observer.findings import doubtful_in
 from ptrue.server.desk import Item
 from ptrue.server.exchange import Exchange, Promise
-from ptrue.server.ledger.file import storable
 from ptrue.server.ledger.monitor import calls_tools
+from ptrue.server.ledger.sql import Record, storable
 from ptrue.signals.signal import Attempt
 
 ITEMS = (
-    "SELECT id, seq, items.time, audit, confidence, decision, correct, correction, body "
-    "FROM exchanges JOIN items USING (seq)"
+    "SELECT id, seq, items.time, audit, confidence, decision, correct, correction, body, question, "
+    "route FROM exchanges JOIN items USING (seq) JOIN promises ON key = promise"
 )
 
 
-def verdict_of(row: Row) -> bool | None:
+def verdict_of(row: Record) -> bool | None:
     return None if row["correct"] is None else bool(row["correct"])
 
 
-def item_of(row: Row) -> Item:
+def item_of(row: Record) -> Item:
     """`row` comes from ITEMS."""
-    own = ("id", "time", "confidence", "decision", "correction")
+    own = ("id", "time", "confidence", "decision", "correction", "question", "route")
     fields = json.loads(row["body"]) | {key: row[key] for key in own}
     fields.pop("calls", None)
     listed = fields.pop("origin", {}).get("context")
@@ -49,8 +48,9 @@ def body_of(exchange: Exchange, promise: Promise, chance: float) -> str:
         "reason": exchange.result.reason,
         "origin": {"author": CLIENT, "group": exchange.row.group, "chance": chance},
     }
+    scorer = f"{promise.scorer}/{exchange.release}" if exchange.release else promise.scorer
     body["origin"] |= {
-        "scorer": promise.scorer or None,
+        "scorer": scorer or None,
         "caveats": " ".join(exchange.result.caveats) or None,
     }
     if exchange.reading and exchange.reading.tool_calls:

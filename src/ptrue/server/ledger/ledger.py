@@ -1,26 +1,30 @@
 """The gateway's record of its decisions, with the review queue and the monitor's state."""
 
+import copy
 import json
 import math
 import random
-import sqlite3
 import time
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from ptrue.errors import InputError
-from ptrue.server.desk import EARLIER, Item, Seen, Verdict, require_seen
+from ptrue.server.desk import Item, Seen, Verdict, require_seen
 from ptrue.server.exchange import Exchange, Promise
-from ptrue.server.ledger import views
+from ptrue.server.ledger import queue, views
 from ptrue.server.ledger.audits import exported
-from ptrue.server.ledger.file import LedgerFile, storable
-from ptrue.server.ledger.items import ITEMS, body_of, item_of, verdict_of
+from ptrue.server.ledger.database import connect
+from ptrue.server.ledger.items import body_of, verdict_of
 from ptrue.server.ledger.monitor import Alarm, Monitor, Test, calls_tools
 from ptrue.server.ledger.retention import Retention
+from ptrue.server.ledger.sql import Disconnected, Mode, Record, Transaction, indexable, storable
+from ptrue.server.ledger.turns import recall, remember
 
 __all__ = ["Alarm", "Ledger"]
+
+T = TypeVar("T")
 
 
 class Ledger:
@@ -28,7 +32,7 @@ class Ledger:
 
     def __init__(
         self,
-        path: Path,
+        db: str | Path,
         promise: Promise,
         *,
         audit_rate: float = 0.05,
@@ -42,51 +46,72 @@ class Ledger:
         self.audit_rate = audit_rate
         self.retention_days = retention_days
         self._random = random.Random(seed)
-        self._file = LedgerFile(Path(path))
+        self._database = connect(db)
+        self._first = True
+        self.remote = self._database.remote
         try:
-            with self._file.writing() as db:
-                self._monitor = Monitor(db, promise)
-            self.promise = replace(promise, key=self._monitor.key)
-            self._retention = Retention(self._file, retention_days)
+            self._database.prepare()
+            self._watch(promise)
+            self._retention = Retention(self._database, retention_days)
         except BaseException:
-            self._file.close()
+            self._database.close()
             raise
 
-    def record(self, id: str, exchange: Exchange) -> None:
-        """Note a decision, and keep its text if a person is to see it. An id counts once."""
+    def under(self, promise: Promise) -> "Ledger":
+        """The same ledger, for another promise. It is open for as long as the first is."""
+        view = copy.copy(self)
+        view._first = False
+        view._watch(promise)
+        return view
+
+    def record(self, id: str, exchange: Exchange, alias: str | None = None) -> None:
+        """Note a decision, and keep its text if a person is to see it. An id counts once.
+
+        `alias` is the upstream's id for the answer, which need not be unique.
+        """
         result, now = exchange.result, time.time()
-        with self._file.writing() as db:
-            audit, uniform = self._random.random() < self.audit_rate, self._random.random()
-            queued = (audit or result.decision == "review") and exchange.failure is None
-            outcome = (result.decision, result.confidence, result.certified, queued)
-            added = db.execute(
-                "INSERT OR IGNORE INTO exchanges VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, NULL)",
-                (storable(id), now, self.promise.key, *outcome),
+        audit, uniform = self._random.random() < self.audit_rate, self._random.random()
+        wanted = audit or result.decision == "review"
+        queued = wanted and exchange.sampled and exchange.failure is None
+        kept = queued and self.retention_days
+        body = body_of(exchange, self.promise, self.audit_rate) if kept else None
+        names = (storable(id), indexable(alias) if alias else None, self.promise.key)
+
+        def write(db: Transaction) -> None:
+            seq = db.value(
+                "INSERT INTO exchanges (id, alias, promise, time, decision, confidence, certified, "
+                "queued) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING RETURNING seq",
+                (*names, now, result.decision, result.confidence, result.certified, queued),
             )
-            if not added.rowcount or (seq := added.lastrowid) is None:
+            if seq is None:
                 return
-            if queued and self.retention_days:
+            if body:
                 exportable = bool(result.answer.strip()) and not calls_tools(exchange)
                 db.execute(
-                    "INSERT INTO items VALUES (?, ?, ?, 1, ?, NULL, ?, 0, 0)",
-                    (seq, now, audit, exportable, body_of(exchange, self.promise, self.audit_rate)),
+                    "INSERT INTO items (seq, time, audit, waiting, exportable, body) "
+                    "VALUES (?, ?, ?, TRUE, ?, ?)",
+                    (seq, now, audit, exportable, body),
                 )
             self._monitor.observe(db, seq, exchange, uniform)
+
+        self._run("write", write)
 
     def feedback(self, id: str, correct: bool, comment: str | None = None) -> bool:
         """Keep a user's opinion, in place of any earlier one. False if the id is unknown."""
         kept = storable(comment) if comment and self.retention_days else None
-        with self._file.writing(synced=True) as db:
-            query = (
-                "INSERT OR REPLACE INTO feedback SELECT seq, ?, ?, ? FROM exchanges WHERE id = ?"
-            )
-            return db.execute(query, (time.time(), correct, kept, storable(id))).rowcount > 0
+
+        def write(db: Transaction) -> bool:
+            if (seq := _seq_of(db, id)) is None:
+                return False
+            db.execute("DELETE FROM feedback WHERE seq = ?", (seq,))
+            db.execute("INSERT INTO feedback VALUES (?,?,?,?)", (seq, time.time(), correct, kept))
+            return True
+
+        return self._run("synced", write)
 
     def verdict(self, id: str) -> dict[str, Any] | None:
         """What a person made of an answer. Its text comes only once approved or corrected."""
-        with self._file.reading() as db:
-            row = self._find(db, id)
-        if row is None:
+        if (row := self._run("read", self._find, id)) is None:
             return None
         correct = verdict_of(row)
         calls = {}
@@ -99,47 +124,43 @@ class Ledger:
             calls = {"tool_calls": body["calls"]} if correct and "calls" in body else {}
         return {"status": status, "correct": correct, "answer": answer} | calls
 
+    def remember(self, id: str, previous: str | None, turns: list[dict[str, Any]]) -> None:
+        """Keep the turns that one reply added to a conversation, in place of any under its id."""
+        if self.retention_days:
+            self._run("write", remember, id, previous, turns)
+
+    def recall(self, id: str) -> list[dict[str, Any]] | None:
+        """The conversation up to that reply. None if a part is gone, or it is too long."""
+        return self._run("read", recall, id, self._retention.cutoff())
+
+    def check(self) -> None:
+        """Raise a PtrueError unless a record could be written now."""
+        self._database.check()
+
     def alarms(self) -> list[Alarm]:
-        with self._file.reading() as db:
-            return self._monitor.alarms(db)
+        return self._run("read", self._monitor.alarms)
 
     def acknowledge(self, test: Test) -> None:
-        with self._file.writing(synced=True) as db:
-            self._monitor.acknowledge(db, test)
+        self._run("synced", self._monitor.acknowledge, test)
 
     def waiting(self, audits: bool = True) -> int:
-        query = "SELECT count(*) FROM items INDEXED BY items_waiting WHERE waiting AND time > ?"
-        query += "" if audits else " AND NOT audit"
-        with self._file.reading() as db:
-            return int(db.execute(query, (self._retention.cutoff(),)).fetchone()[0])
+        return self._run("read", queue.waiting, self._retention.cutoff(), audits)
 
     def next_item(
-        self, after: int | None = None, audits_only: bool = False, taken: Collection[str] = ()
+        self, after: int | None = None, audits_only: bool = False, reviewer: str | None = None
     ) -> Item | None:
         """Oldest first, or the newest audit. An order by time alone keeps the audits random.
 
         The item at `after` has been skipped.
         """
-        rest = "audit AND seq < ? ORDER BY seq DESC" if audits_only else "seq > ? ORDER BY seq"
-        start = 2**62 if audits_only else 0
-        with self._file.writing() as db:
-            db.execute("UPDATE items SET seen = 2 WHERE seq = ? AND waiting", (after,))
-            row = db.execute(
-                f"{ITEMS} WHERE seq = (SELECT seq FROM items INDEXED BY items_waiting "
-                "WHERE waiting AND time > ? AND seq NOT IN (SELECT seq FROM exchanges "
-                f"WHERE id IN (SELECT value FROM json_each(?))) AND {rest} LIMIT 1)",
-                (self._retention.cutoff(), json.dumps([*taken]), start if after is None else after),
-            ).fetchone()
-            if row is None:
-                return None
-            db.execute("UPDATE items SET seen = 1 WHERE seq = ? AND NOT seen", (row["seq"],))
-        return item_of(row)
+        cutoff = self._retention.cutoff()
+        return self._run("write", queue.next_item, cutoff, after, audits_only, reviewer)
+
+    def renew(self, reviewer: str) -> None:
+        self._run("write", queue.renew, reviewer)
 
     def earlier(self, start: int = 0) -> list[Item]:
-        query = f"{ITEMS} WHERE NOT waiting AND items.time > ? ORDER BY labelled DESC, seq DESC"
-        with self._file.reading() as db:
-            found = db.execute(f"{query} LIMIT ?, {EARLIER}", (self._retention.cutoff(), start))
-            return list(map(item_of, found))
+        return self._run("read", queue.earlier, self._retention.cutoff(), start)
 
     def label(
         self, id: str, correct: Verdict, correction: str | None = None, seen: Seen | None = None
@@ -148,58 +169,63 @@ class Ledger:
         if correct == "skip":
             raise InputError("An audit is skipped by asking for the next one.")
         correction = storable(correction) if correction and correct is False else None
-        with self._file.writing(synced=True) as db:
-            row = self._find(db, id)
-            if row is None or row["body"] is None:
+        tried = False
+
+        def write(db: Transaction) -> bool:
+            nonlocal tried
+            if (row := self._find(db, id)) is None or row["body"] is None:
                 return False
-            require_seen(seen, (verdict_of(row), row["correction"]))
-            db.execute("UPDATE exchanges SET correct = ? WHERE seq = ?", (correct, row["seq"]))
-            db.execute(
-                "UPDATE items SET waiting = ?, correction = ?, labelled = ? WHERE seq = ?",
-                (correct is None, correction, time.time(), row["seq"]),
-            )
-            if row["audit"] and not row["seen"]:  # Picked by its id, over those before it.
-                db.execute(
-                    "UPDATE items INDEXED BY items_waiting SET seen = 2 "
-                    "WHERE waiting AND audit AND seen < 2 AND seq < ?",
-                    (row["seq"],),
-                )
-            if row["audit"] and row["correct"] != correct:
-                self._label_audit(db, row, correct)
-        return True
+            current = verdict_of(row), row["correction"]
+            if not (tried and current == (correct, correction)):
+                require_seen(seen, current)
+                tried = True
+                queue.label(db, row, correct, correction)
+            return True
+
+        return self._run("synced", write)
 
     def overview(self) -> dict[str, Any]:
-        """Live calibration under the current promise, and what users said."""
-        with self._file.reading() as db:
-            return views.overview(db, self.promise, self._retention.cutoff())
+        """Live calibration under the current promise, and what its route's users said."""
+        return self._run("read", views.overview, self.promise, self._retention.cutoff())
 
     def labelled_audits(self) -> list[dict[str, Any]]:
         """Rows for `certify` and `calibrate`. Those that a reviewer skipped have no label."""
-        return list(exported(self._file, self.promise.model, self._retention.cutoff()))
+        promise, cutoff = self.promise, self._retention.cutoff()
+        return list(exported(self._database, promise.route, promise.model, cutoff))
 
     def close(self) -> None:
-        self._retention.stop()
-        self._file.close()
+        if self._first:
+            self._retention.stop()
+            self._database.close()
 
-    def _find(self, db: sqlite3.Connection, id: str) -> sqlite3.Row | None:
-        row: sqlite3.Row | None = db.execute(
+    def _watch(self, promise: Promise) -> None:
+        self._monitor = self._run("write", Monitor, promise)
+        self.promise = replace(promise, key=self._monitor.key)
+
+    def _run(self, mode: Mode, work: Callable[..., T], *arguments: object) -> T:
+        """A lost connection may hide a commit, so `work` must count once if it is done twice."""
+        try:
+            with self._database.transaction(mode) as db:
+                return work(db, *arguments)
+        except Disconnected:
+            with self._database.transaction(mode) as db:
+                return work(db, *arguments)
+
+    def _find(self, db: Transaction, id: str) -> Record | None:
+        row: Record | None = db.execute(
             "SELECT exchanges.*, audit, seen, body, correction FROM exchanges "
-            "LEFT JOIN items ON items.seq = exchanges.seq AND items.time > ? WHERE id = ?",
-            (self._retention.cutoff(), storable(id)),
+            "LEFT JOIN items ON items.seq = exchanges.seq AND items.time > ? "
+            "WHERE exchanges.seq = ?",
+            (self._retention.cutoff(), _seq_of(db, id)),
         ).fetchone()
         return row
 
-    def _label_audit(self, db: sqlite3.Connection, row: sqlite3.Row, correct: bool | None) -> None:
-        """A changed label keeps its position in the order of labelling."""
-        promised = row["decision"] == "accept" and row["certified"]
-        db.execute(
-            "INSERT INTO audits VALUES (NULL, ?, ?, ?, ?, ?, NULL) "
-            "ON CONFLICT (seq) DO UPDATE SET correct = excluded.correct",
-            (row["seq"], row["promise"], row["confidence"], promised, bool(correct)),
-        )
-        query = "SELECT position FROM audits WHERE seq = ?"
-        (position,) = db.execute(query, (row["seq"],)).fetchone()
-        if correct is None:
-            db.execute("DELETE FROM audits WHERE position = ?", (position,))
-        if promised and row["promise"] == self.promise.key:
-            self._monitor.relabelled(db, position)
+
+def _seq_of(db: Transaction, id: str) -> int | None:
+    """Of the answer with that id, or else of the latest with that alias."""
+    seq: int | None = db.value(
+        "SELECT coalesce((SELECT seq FROM exchanges WHERE id = ?), "
+        "(SELECT max(seq) FROM exchanges WHERE alias = ?))",
+        (storable(id), indexable(id)),
+    )
+    return seq

@@ -1,16 +1,14 @@
 """Watches one promise. Its state is in the ledger, and changes in the ledger's transactions."""
 
 import json
-import logging
 import time
 from dataclasses import dataclass
-from sqlite3 import Connection
 from typing import Literal
 
 import numpy as np
 
 from ptrue.server.exchange import Exchange, Promise
-from ptrue.server.ledger.file import storable
+from ptrue.server.ledger.sql import Transaction, indexable, storable
 from ptrue.stats import alarms as tests
 
 Test = Literal["risk", "drift", "unscored", "model"]
@@ -19,8 +17,7 @@ Kind = Literal["risk", "drift", "model"]
 _KNOWN_MODELS = 20
 _CEILING = 1e100  # Keeps a statistic finite while its alarm stands.
 _NO_BETS = np.zeros(len(tests.SHIFTS), "<f8").tobytes()
-
-_log = logging.getLogger("ptrue")
+_COUNTS = {name: name for name in ("accept", "abstain", "review")} | {"unscored": "left_unscored"}
 
 
 @dataclass(frozen=True)
@@ -35,100 +32,59 @@ class Alarm:
 
 
 class Monitor:
-    def __init__(self, db: Connection, promise: Promise) -> None:
+    def __init__(self, db: Transaction, promise: Promise) -> None:
         self._promise = promise
-        self.key = promise.key
         self._baseline = tests.histogram(promise.confidences).astype("<i8").tobytes()
         served = json.dumps([promise.served_as] if promise.served_as else [])
-        known = "SELECT 1 FROM promises WHERE key = ?"
-        if db.execute(known, (promise.first_key,)).fetchone():
-            self.key = promise.first_key
+        route, model = storable(promise.route), storable(promise.model)
+        if route:  # Two routes may make the same promise, and each has to keep it.
+            self.key = f"{promise.key}/{indexable(route)}"
+        else:
+            known = "SELECT key FROM promises WHERE key = ?"
+            self.key = db.value(known, (promise.first_key,)) or promise.key
+        terms = (self.key, route, model, promise.risk, promise.question)
         db.execute(
-            "INSERT OR IGNORE INTO promises (key, model, bets, seen, served) VALUES (?,?,?,?,?)",
-            (self.key, storable(promise.model), _NO_BETS, self._baseline, served),
+            "INSERT INTO promises (key, route, model, risk, question, bets, seen, served) "
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT (key) DO UPDATE SET risk = excluded.risk, question = excluded.question",
+            (*terms, _NO_BETS, self._baseline, served),
         )
 
-    def alarms(self, db: Connection) -> list[Alarm]:
+    def alarms(self, db: Transaction) -> list[Alarm]:
         query = "SELECT test, message, time FROM alarms WHERE promise = ? ORDER BY time, test"
-        return [Alarm(*row) for row in db.execute(query, (self.key,))]
+        return [Alarm(*row) for row in db.execute(query, (self.key,)).fetchall()]
 
-    def observe(self, db: Connection, seq: int, exchange: Exchange, uniform: float) -> None:
+    def observe(self, db: Transaction, seq: int, exchange: Exchange, uniform: float) -> None:
         """Take in one exchange. `uniform` is a fresh random number."""
         result = exchange.result
         unscored, bets, seen, served = db.execute(
             "SELECT unscored, bets, seen, served FROM promises WHERE key = ?", (self.key,)
         ).fetchone()
-        if exchange.failure is None:
+        if exchange.failure is None and exchange.sampled:
             unscored = self._watch_unscored(db, unscored, result.confidence is None)
             if result.confidence is not None and self._comparable(exchange):
                 bets, seen = self._watch_drift(db, bets, seen, result.confidence, uniform)
         if exchange.served_as:
             served = self._watch_model(db, served, exchange.served_as)
-        if not (exchange.held or result.certified) and (
-            result.decision == "accept" or self._promise.threshold is None
-        ):
-            db.executemany(
+        released = result.decision == "accept" or self._promise.threshold is None
+        if released and exchange.sampled and not (exchange.held or result.certified):
+            db.execute_many(
                 "INSERT INTO uncertified VALUES (?, ?, 1) "
-                "ON CONFLICT DO UPDATE SET count = count + 1",
+                "ON CONFLICT (promise, code) DO UPDATE SET count = uncertified.count + 1",
                 [(self.key, code) for code in ("", *result.caveats)],
             )
-        counted = [result.decision == decision for decision in ("accept", "abstain", "review")]
+        counted = _COUNTS[result.decision]
         db.execute(
             "UPDATE promises SET last_seq = ?, unscored = ?, bets = ?, seen = ?, served = ?, "
-            "accept = accept + ?, abstain = abstain + ?, review = review + ? WHERE key = ?",
-            (seq, unscored, bets, seen, served, *counted, self.key),
+            f"{counted} = {counted} + 1 WHERE key = ?",
+            (seq, unscored, bets, seen, served, self.key),
         )
 
-    def relabelled(self, db: Connection, position: int) -> None:
-        """Run the risk test again from an audit label that was added, changed or taken back."""
-        if (risk := self._promise.risk) is None:
-            return
-        watched = (
-            "FROM audits WHERE promise = :key AND promised "
-            "AND position > (SELECT risk_from FROM promises WHERE key = :key)"
-        )
-        names = {"key": self.key, "position": position}
-        before = db.execute(
-            f"SELECT statistic {watched} AND position < :position ORDER BY position DESC LIMIT 1",
-            names,
-        ).fetchone()
-        statistic = (before and before[0]) or 0.0
-        crossed = None
-        for place, correct in db.execute(
-            f"SELECT position, correct {watched} AND position >= :position ORDER BY position", names
-        ).fetchall():
-            statistic = min(tests.rate_step(statistic, not correct, risk), _CEILING)
-            db.execute("UPDATE audits SET statistic = ? WHERE position = ?", (statistic, place))
-            if crossed is None and statistic >= tests.RISK_LIMIT:
-                crossed = place
-        standing = self._cause(db, "risk")
-        if standing is not None and int(standing) < position:
-            crossed = int(standing)
-        if crossed is None:
-            if standing is not None:
-                self._clear(db, "risk")
-                _log.warning("The risk alarm is withdrawn, as a label behind it was changed.")
-            return
-        count, wrong = db.execute(
-            f"SELECT count(*), sum(NOT correct) FROM (SELECT correct {watched} "
-            "ORDER BY position DESC LIMIT 100)",
-            names,
-        ).fetchone()
-        message = (
-            f"More accepted answers were wrong than the promised {100 * risk:g}%. So far, "
-            f"{wrong} of the last {count} audited are. Certify again from the audits."
-        )
-        self._raise(db, "risk", message, str(crossed))
-        db.execute(
-            "UPDATE alarms SET message = ?, cause = ? WHERE promise = ? AND test = 'risk'",
-            (message, str(crossed), self.key),
-        )
-
-    def acknowledge(self, db: Connection, test: Test) -> None:
+    def acknowledge(self, db: Transaction, test: Test) -> None:
         """Clear an alarm, and restart its test on the answers, or the verdicts, from now on."""
-        if (cause := self._cause(db, test)) is None:
+        if (cause := _cause(db, self.key, test)) is None:
             return
-        self._clear(db, test)
+        _clear(db, self.key, test)
         query = "SELECT (SELECT max(position) FROM audits), served FROM promises WHERE key = ?"
         last, served = db.execute(query, (self.key,)).fetchone()
         changes: dict[str, object]
@@ -149,18 +105,18 @@ class Monitor:
             return False
         return exchange.result.calibrated or not self._promise.confidences
 
-    def _watch_unscored(self, db: Connection, statistic: float, unscored: bool) -> float:
+    def _watch_unscored(self, db: Transaction, statistic: float, unscored: bool) -> float:
         statistic = min(tests.rate_step(statistic, unscored, tests.UNSCORED_SHARE), _CEILING)
         if statistic >= tests.DRIFT_LIMIT:
             message = (
                 f"More than {tests.UNSCORED_SHARE:.0%} of recent answers have no confidence, so "
                 "they cannot be accepted. The `reason` in their replies gives the cause."
             )
-            self._raise(db, "unscored", message)
+            _raise(db, self.key, "unscored", message)
         return statistic
 
     def _watch_drift(
-        self, db: Connection, stored: bytes, seen: bytes, confidence: float, uniform: float
+        self, db: Transaction, stored: bytes, seen: bytes, confidence: float, uniform: float
     ) -> tuple[bytes, bytes]:
         bets, counts = tests.drift_step(
             np.frombuffer(stored, "<f8"), np.frombuffer(seen, "<i8"), confidence, uniform
@@ -172,10 +128,10 @@ class Monitor:
                 f"Confidences are {tests.SHIFTS[bets.argmax()]} than they were {baseline}, so the "
                 "questions or the model have changed. Label recent audits, and calibrate on them."
             )
-            self._raise(db, "drift", message)
+            _raise(db, self.key, "drift", message)
         return bets.astype("<f8").tobytes(), counts.astype("<i8").tobytes()
 
-    def _watch_model(self, db: Connection, served: str, name: str) -> str:
+    def _watch_model(self, db: Transaction, served: str, name: str) -> str:
         if not (known := json.loads(served)):
             return json.dumps([name])
         if name not in known:
@@ -184,22 +140,70 @@ class Monitor:
                 f"The upstream now reports the model {name[:200]!r}, and {since} it reported "
                 f"{known[0][:200]!r}. Pin the model's version, or calibrate again."
             )
-            self._raise(db, "model", message, json.dumps(name))
+            _raise(db, self.key, "model", message, json.dumps(name))
         return served
 
-    def _raise(self, db: Connection, test: Test, message: str, cause: str = "") -> None:
-        row = (self.key, test, time.time(), message, cause)
-        if db.execute("INSERT OR IGNORE INTO alarms VALUES (?,?,?,?,?)", row).rowcount:
-            _log.warning(f"Alarm: {message}")
 
-    def _cause(self, db: Connection, test: Test) -> str | None:
-        """The position of the audit, or the model's name, that raised a standing alarm."""
-        query = "SELECT cause FROM alarms WHERE promise = ? AND test = ?"
-        row = db.execute(query, (self.key, test)).fetchone()
-        return None if row is None else str(row[0])
+def relabelled(db: Transaction, key: str, position: int) -> None:
+    """Run a promise's risk test again from an audit label that was added, changed or taken back.
 
-    def _clear(self, db: Connection, test: Test) -> None:
-        db.execute("DELETE FROM alarms WHERE promise = ? AND test = ?", (self.key, test))
+    The promise may be another route's or another gateway's, so its risk is read from the ledger.
+    """
+    risk, start = db.execute("SELECT risk, risk_from FROM promises WHERE key = ?", [key]).fetchone()
+    if risk is None:
+        return
+    watched = "FROM audits WHERE promise = ? AND promised AND position > ?"
+    before = f"SELECT statistic {watched} AND position < ? ORDER BY position DESC LIMIT 1"
+    statistic = db.value(before, (key, start, position)) or 0.0
+    crossed = None
+    since = f"SELECT position, correct {watched} AND position >= ? ORDER BY position"
+    steps = []
+    for place, correct in db.execute(since, (key, start, position)).fetchall():
+        statistic = min(tests.rate_step(statistic, not correct, risk), _CEILING)
+        steps.append((statistic, place))
+        if crossed is None and statistic >= tests.RISK_LIMIT:
+            crossed = place
+    db.execute_many("UPDATE audits SET statistic = ? WHERE position = ?", steps)
+    standing = _cause(db, key, "risk")
+    if standing is not None and int(standing) < position:
+        crossed = int(standing)
+    if crossed is None:
+        if standing is not None:
+            _clear(db, key, "risk")
+            db.warnings.append("The risk alarm is withdrawn, as a label behind it was changed.")
+        return
+    count, wrong = db.execute(
+        "SELECT count(*), count(*) FILTER (WHERE NOT correct) "
+        f"FROM (SELECT correct {watched} ORDER BY position DESC LIMIT 100) AS latest",
+        (key, start),
+    ).fetchone()
+    message = (
+        f"More accepted answers were wrong than the promised {100 * risk:g}%. So far, "
+        f"{wrong} of the last {count} audited are. Certify again from the audits."
+    )
+    _raise(db, key, "risk", message, str(crossed))
+    db.execute(
+        "UPDATE alarms SET message = ?, cause = ? WHERE promise = ? AND test = 'risk'",
+        (message, str(crossed), key),
+    )
+
+
+def _raise(db: Transaction, key: str, test: Test, message: str, cause: str = "") -> None:
+    row = (key, test, time.time(), message, cause)
+    if db.execute("INSERT INTO alarms VALUES (?,?,?,?,?) ON CONFLICT DO NOTHING", row).rowcount:
+        route = db.value("SELECT route FROM promises WHERE key = ?", (key,))
+        db.warnings.append(f"Alarm{f' on the route {route}' if route else ''}: {message}")
+
+
+def _cause(db: Transaction, key: str, test: Test) -> str | None:
+    """The position of the audit, or the model's name, that raised a standing alarm."""
+    query = "SELECT cause FROM alarms WHERE promise = ? AND test = ?"
+    row = db.execute(query, (key, test)).fetchone()
+    return None if row is None else str(row[0])
+
+
+def _clear(db: Transaction, key: str, test: Test) -> None:
+    db.execute("DELETE FROM alarms WHERE promise = ? AND test = ?", (key, test))
 
 
 def calls_tools(exchange: Exchange) -> bool:

@@ -16,7 +16,6 @@ from ptrue.errors import InputError, PtrueError
 from ptrue.server.access import Keys, check_keys
 from ptrue.server.desk import EARLIER, Conflict, Desk, Seen, Verdict
 from ptrue.server.errors import Refusal
-from ptrue.server.review.leases import Leases
 
 MAX_BODY = 2**18
 Reviewer = Annotated[str | None, Header(alias="x-ptrue-reviewer", max_length=100)]
@@ -43,12 +42,16 @@ class _Verdict(BaseModel):
     seen: Seen | None = None
 
 
-def page_router(desk: Desk, key: str, status: Callable[[], dict[str, Any]]) -> APIRouter:
-    """The page's files are open to all. Every route under /review/api needs the key."""
+def page_router(
+    desk: Callable[[], Desk], key: str, status: Callable[[str | None], dict[str, Any]]
+) -> APIRouter:
+    """The page's files are open to all. Every route under /review/api needs the key.
+
+    `status` is given the name of the gateway's route that the page has chosen, if any.
+    """
     check_keys((), key)
     router = APIRouter(prefix="/review", route_class=_keyed(key), include_in_schema=False)
     static = {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
-    leases = Leases()
 
     @router.get("")
     async def page() -> Response:
@@ -62,9 +65,10 @@ def page_router(desk: Desk, key: str, status: Callable[[], dict[str, Any]]) -> A
         return Response(static[name], media_type=kind)
 
     @router.get("/api/status")
-    def current(reviewer: Reviewer = None) -> Response:
-        leases.renew(reviewer)
-        return JSONResponse({"waiting": desk.waiting()} | status())
+    def current(route: str | None = None, reviewer: Reviewer = None) -> Response:
+        if reviewer:
+            desk().renew(reviewer)
+        return JSONResponse({"waiting": desk().waiting()} | status(route))
 
     @router.get("/api/next")
     def next_item(
@@ -72,16 +76,16 @@ def page_router(desk: Desk, key: str, status: Callable[[], dict[str, Any]]) -> A
         audits_only: bool = False,
         reviewer: Reviewer = None,
     ) -> Response:
-        item = leases.take(reviewer, lambda taken: desk.next_item(after, audits_only, taken))
+        item = desk().next_item(after, audits_only, reviewer)
         return JSONResponse({"item": item and asdict(item)})
 
     @router.get("/api/earlier")
     def earlier(start: Annotated[int, Query(ge=0, le=2**62)] = 0) -> Response:
-        items = desk.earlier(start)
+        items = desk().earlier(start)
         return JSONResponse({"items": list(map(asdict, items)), "more": len(items) == EARLIER})
 
     @router.post("/api/label")
-    async def label(request: Request) -> Response:
+    async def label(request: Request, route: str | None = None) -> Response:
         body = bytearray()
         async for chunk in request.stream():
             body += chunk
@@ -94,13 +98,13 @@ def page_router(desk: Desk, key: str, status: Callable[[], dict[str, Any]]) -> A
             raise InputError("Only a wrong answer takes a correction. Clear it, or choose Wrong.")
         given = verdict.id, verdict.correct, correction, verdict.seen
         try:
-            known = await run_in_threadpool(desk.label, *given)
+            known = await run_in_threadpool(desk().label, *given)
         except Conflict as conflict:
             error = {"code": "conflict", "message": str(conflict), "current": conflict.current}
             return JSONResponse({"error": error}, 409)
         if not known:
             raise Refusal(404, "not_found", "That item is not in the queue. It may have expired.")
-        return await run_in_threadpool(current)
+        return await run_in_threadpool(current, route)
 
     return router
 
