@@ -300,14 +300,16 @@ def test_health_and_metrics(tmp_path):
 def test_each_key_opens_its_own_routes(tmp_path):
     with serving(tmp_path, {"api_keys": ["one", "two"]}, threshold=0.5) as gateway:
         paths = gateway.http.get("/openapi.json").json()["paths"]
-        routes = [(method, path) for path in paths.keys() - {"/health"} for method in paths[path]]
-        assert len(routes) == 7
-        for method, path in routes:
-            for headers in ({}, bearer("three"), bearer(REVIEW_KEY)):
+        unkeyed = {"/health", "/health/live", "/health/ready"}
+        routes = [(method, path) for path in paths.keys() - unkeyed for method in paths[path]]
+        assert len(routes) == 20
+        for method, path in [*routes, ("POST", "/openai/deployments/one/embeddings")]:
+            for headers in ({}, bearer("three"), bearer(REVIEW_KEY), {"x-api-key": REVIEW_KEY}):
                 assert gateway.http.request(method, path, headers=headers).status_code == 401
         with pytest.raises(openai.AuthenticationError):
             gateway.client("three").models.list()
-        assert gateway.chat("Why?", bearer("two")).status_code == 200
+        for headers in (bearer("two"), {"x-api-key": "two"}, {"api-key": "one"}):
+            assert gateway.chat("Why?", headers).status_code == 200
         assert gateway.review("next", key="one").status_code == 401
         assert gateway.review("next").status_code == gateway.http.get("/health").status_code == 200
 
@@ -318,7 +320,7 @@ def test_the_api_is_described_without_other_servers(gateway):
     schema = body["content"]["application/json"]["schema"] | {"components": document["components"]}
     fits = jsonschema.Draft202012Validator(schema).is_valid
     assert fits({"messages": WHY, "top_k": 1, "ptrue": {"context": ["a"]}})
-    assert not any(fits({"messages": WHY} | bad) for bad in ({"ptrue": {"a": 1}}, {"n": 2}))
+    assert not any(fits({"messages": WHY} | bad) for bad in ({"ptrue": {"a": 1}}, {"n": 17}))
     page = gateway.http.get("/docs").text
     assert all(path in page for path in document["paths"]) and "include_usage" in page
     assert "//" not in page and "<script" not in page

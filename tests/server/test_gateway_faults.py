@@ -94,10 +94,9 @@ def test_nesting_within_the_limit_is_served(gateway):
         ({"messages": ["Why?"]}, "messages.0"),
         ({"messages": asking(5)}, "messages.0.content"),
         ({"messages": asking(" ")}, "blank"),
-        ({"messages": asking([{"type": "image_url", "image_url": {}}])}, "only text"),
         ({"messages": [{"role": "robot", "content": "Why?"}]}, "role"),
         ({"messages": [*WHY, {"role": "assistant", "content": "So."}]}, "ends with"),
-        ({"n": 2}, "one choice"),
+        ({"n": 17}, "16"),
         ({"n": True}, "n:"),
         ({"stream": "yes"}, "stream"),
         ({"stream_options": []}, "stream_options"),
@@ -228,7 +227,7 @@ def test_nothing_is_acknowledged_if_the_ledger_fails(tmp_path):
 
 def test_a_bug_is_logged_and_not_shown(gateway, monkeypatch, caplog):
     with monkeypatch.context() as patch:
-        patch.setattr("ptrue.server.routes.completion", lambda *_: {}["SECRET"])
+        patch.setattr("ptrue.server.delivery.completion", lambda *_, **__: {}["SECRET"])
         response = gateway.chat("Why?")
     assert error_of(response) == (500, "internal_error")
     assert "SECRET" in caplog.text and "SECRET" not in response.text

@@ -24,7 +24,9 @@ from ptrue.stats.prevalence import chance_wrong
 _BASELINE = 2000
 _WITHHELD_LABELS = 20
 """Spent, if any are left, on learning how many right answers are turned down."""
-_OF_THRESHOLD = {"no_threshold", "manual_threshold", "unknown_group", "no_confidence"}
+_OF_THRESHOLD = {
+    *("no_threshold", "manual_threshold", "unknown_group", "no_confidence", "release_changed")
+}
 _OF_LOG = {"uncertified_profile", "model_changed", "prompt_changed", "other_turn"}
 
 

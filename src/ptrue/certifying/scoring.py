@@ -1,5 +1,6 @@
 """A log, the frozen scorer that suits it, and its scores."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -40,7 +41,7 @@ def open_log(
     stated: bool = True,
 ) -> tuple[AnswerLog, StoredProfile]:
     """With no scorer named, it is any confidence column if `stated`, or else an observer."""
-    scorer = None if profile is None else read_profile(profile)
+    scorer = None if profile is None else _released(read_profile(profile), None)
     if observer is not None:
         if scorer:
             raise InputError("Both a profile and an observer are named. Leave one of them out.")
@@ -49,8 +50,15 @@ def open_log(
     if is_export(table) and "scorer" in table.columns:
         keys = [as_text(record["scorer"]).strip().removeprefix("'") for record in table.records]
         for one in [scorer] if scorer else map(shipped, SHIPPED):
-            if (key := one.scorer_key) in keys:
-                return _audits_under(key, keys, table, columns), one
+            own = one.scorer_key
+            for key, _ in Counter(key for key in keys if key.startswith(own)).most_common(1):
+                release = key.partition("/")[2] or None
+                return _audits_under(key, keys, table, columns), _released(one, release)
+        if any("/" in key for key in keys):
+            raise InputError(
+                f"The answers in {table.name} were checked by the sentence under another profile, "
+                "and hold only for that one. Name it with -p."
+            )
     if scorer is None and stated and (column := column_of("confidence", table, columns)):
         scorer = plain_profile(column=column)
     if scorer:
@@ -97,6 +105,10 @@ def stated_scores(log: AnswerLog) -> Scores:
     )
 
 
+def _released(scorer: StoredProfile, release: str | None) -> StoredProfile:
+    return replace(scorer, spec=replace(scorer.spec, release=release))
+
+
 def _audits_under(
     key: str, keys: Sequence[str], table: Table, columns: Mapping[str, str]
 ) -> AnswerLog:
@@ -104,5 +116,5 @@ def _audits_under(
     own = [index for index, one in enumerate(keys) if one == key]
     records, places = zip(*((table.records[i], table.places[i]) for i in own), strict=True)
     log = read_log(replace(table, records=records, places=places), columns, stating("confidence"))
-    note = f"Audits left out, as another scorer judged them: {len(keys) - len(own):,}."
+    note = f"Audits left out, as another scorer or mode judged them: {len(keys) - len(own):,}."
     return replace(log, notes=(*log.notes, *[note] * (len(own) < len(keys))))

@@ -40,6 +40,8 @@ class Gate:
     """From the profile, in every answer."""
     manual_threshold: float | None = None
     tool_threshold: float | None = None
+    release: str | None = None
+    """As in a profile."""
 
     def __post_init__(self) -> None:
         check_threshold(self.manual_threshold)
@@ -77,7 +79,8 @@ class Gate:
         (tries, final, values), cost = yield from metered(self._tries(row, extra))
         threshold = self._threshold_for(final)
         familiarity = self.profile.familiarity if self.profile else None
-        unfamiliar = familiarity.is_unfamiliar(*tries[0].seen) if familiarity else None
+        seen = (tries[0].call or tries[0]).seen
+        unfamiliar = familiarity.is_unfamiliar(*seen) if familiarity else None
         found = [*self._caveats(tries, final), *[scope.UNFAMILIAR] * bool(unfamiliar), *caveats]
         if isinstance(final.confidence, Missing):
             found = list(scope.of_missing(final.confidence))
@@ -163,11 +166,15 @@ class Gate:
         fitted = any(one is final for one in tries[: self.fitted_steps])
         if isinstance(final.attempt, Attempt):
             yield from scope.of_observed(final.attempt)
-        if not (self.profile and fitted and isinstance(final.attempt, Attempt)):
+        attempt = (final.call or final).attempt
+        if not (self.profile and fitted and isinstance(attempt, Attempt)):
             yield from scope.of_unfitted(final)
             return
-        yield from scope.of_answer(self.profile.spec, tries, final.attempt)
+        judged = [final.call] if final.call else tries
+        yield from scope.of_answer(self.profile.spec, judged, attempt)
+        yield from scope.of_calls(final)
         yield from self.departures
+        yield from scope.of_release(self.profile.spec.release, self.release)
         for_calls = final.calls_tools and self.tool_threshold is not None
         if self.manual_threshold is None and not for_calls:
             yield from scope.of_threshold(self.profile.spec, final.row.group)

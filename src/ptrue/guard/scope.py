@@ -10,7 +10,7 @@ from ptrue.data.cells import show
 from ptrue.data.records import Row
 from ptrue.data.sentences import unjudged
 from ptrue.errors import InputError
-from ptrue.models.protocol import ANY_MODEL, Missing, OutOfScope
+from ptrue.models.protocol import ANY_MODEL, Missing, ModelOutput, OutOfScope
 from ptrue.observer.sources import has_sources
 from ptrue.observer.statements import statements_in
 from ptrue.policy.run import PolicyStep, StepResult
@@ -28,7 +28,8 @@ Code = Literal[
     "judge_changed", "precision_changed", "policy_changed", "step_failed", "foreign_answer",
     "generated_answer", "mixed_answers", "context_changed", "unfamiliar", "manual_threshold",
     "no_threshold", "unknown_group", "best_of_several", "unjudged_text", "uncertified_profile",
-    "no_sources", "other_language", "too_long", "several_turns", "other_turn",
+    "no_sources", "other_language", "too_long", "several_turns", "other_turn", "unread_input",
+    "further_choice", "small_talk", "release_changed", "withheld",
 ]  # fmt: skip
 
 _SHAPE_THE_PROMPT = {"tools", "response_format"}
@@ -48,6 +49,12 @@ BEST_OF = Caveat("best_of_several", "picking the best of several answers inflate
 UNCERTIFIED = Caveat("uncertified_profile", "the profile has not been certified on your answers")
 WHOLE_ANSWERS = Caveat("no_threshold", "the profile certifies whole answers, not their claims")
 UNFAMILIAR = Caveat("unfamiliar", "the question is unlike those of the calibration")
+UNREAD = Caveat("unread_input", "the conversation has images or other parts that were not read")
+FURTHER_CHOICE = Caveat("further_choice", "the guarantee covers only a request's first choice")
+SMALL_TALK = Caveat("small_talk", "this is small talk, which is released whatever its confidence")
+WITHHELD = Caveat("withheld", "the check withheld all of the text, or the tool calls")
+UNSEEN_SEARCH = Caveat("no_sources", "the reply does not show what the provider's search found")
+UNSEEN_TURNS = Caveat("no_sources", "the earlier turns are not in the gateway's ledger")
 
 
 class Standing(TypedDict):
@@ -75,6 +82,16 @@ def of_missing(missing: Missing) -> Iterator[Caveat]:
     yield Caveat("no_confidence", missing.reason, grave=True)
     if isinstance(missing, OutOfScope):
         yield Caveat(missing.code, missing.reason, grave=True)
+
+
+def of_release(then: str | None, now: str | None) -> Iterator[Caveat]:
+    """Checking each sentence changes the text, so labels hold for one way of releasing it."""
+
+    def named(release: str | None) -> str:
+        return f"text that was checked by the sentence ({release})" if release else "whole answers"
+
+    if then != now:
+        yield Caveat("release_changed", f"the profile is for {named(then)}, not {named(now)}")
 
 
 def of_turns(turns: int, without_sources: int) -> Iterator[Caveat]:
@@ -113,13 +130,21 @@ def of_unfitted(final: StepResult) -> Iterator[Caveat]:
     """For a confidence that no profile has calibrated."""
     if not isinstance(final.attempt, Attempt):
         yield uncalibrated("a tool call is judged by plain tool_call, uncalibrated")
-        if final.beside_calls:
-            yield Caveat("unjudged_text", "the text beside the call was not judged")
+        yield from of_calls(final)
     elif isinstance(final.step.scorer, RawScorer):
         yield uncalibrated(final.step.scorer.explanation)
     else:
         reason = f"the {final.step.rule.label} step was not calibrated as part of this policy"
         yield uncalibrated(f"{reason}; pass the policy to calibrate")
+
+
+def of_calls(final: StepResult) -> Iterator[Caveat]:
+    """For a reply whose tool calls a judge read one at a time."""
+    if final.beside_calls and not isinstance(final.attempt, Attempt):
+        yield Caveat("unjudged_text", "the text beside the call was not judged")
+    if final.call and isinstance(reply := final.reply, ModelOutput) and reply.tool_calls[1:]:
+        reason = f"this is the confidence of the weakest of {len(reply.tool_calls)} calls"
+        yield Caveat("several_turns", reason)
 
 
 def of_answer(spec: ProfileSpec, tries: Sequence[StepResult], attempt: Attempt) -> Iterator[Caveat]:

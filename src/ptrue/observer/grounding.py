@@ -122,8 +122,8 @@ class Follower:
 
     observer: Observer
     row: Row
-    _replies: dict[Call, Reply] = field(default_factory=dict)
-    _given: set[int] = field(default_factory=set)
+    replies: dict[Call, Reply] = field(default_factory=dict)
+    _given: set[tuple[int, int]] = field(default_factory=set)
 
     def advance(self, text: str, finished: bool = False) -> Job[Spanned | Missing]:
         """`text` is all so far. Gives the value of its whole sentences, and the new spans."""
@@ -132,11 +132,11 @@ class Follower:
                 whole = claim_spans(text, headings=True)[:-1]
                 text = text[: whole[-1].end] if whole else ""
         job = check_text(self.observer, replace(self.row, answer=text))
-        found, _ = yield from exchanged(job, self._replies)
+        found, _ = yield from exchanged(job, self.replies)
         if isinstance(found, Missing):
             return found
-        new = tuple(span for span in found.spans if span.start not in self._given)
-        self._given.update(span.start for span in new)
+        new = tuple(span for span in found.spans if (span.start, span.end) not in self._given)
+        self._given.update((span.start, span.end) for span in new)
         return Spanned(found.value, new)
 
 

@@ -52,12 +52,26 @@ _PLEASANTRY = re.compile(
     r"|please (?:provide|tell me|confirm|share|specify|clarify|hold on)[a-z ]*)",
     re.IGNORECASE,
 )
+_CHAT = re.compile(
+    r"thx|cheers|bye|perfect|got it|thanks a lot|any ?time|glad (?:I could|to) help"
+    r"|(?:how|what) (?:else )?(?:can|may) I (?:help|assist|do for)(?: you)?(?: with)?(?: today)?"
+    r"|is there anything else(?: I can (?:help|assist)(?: you)?(?: with)?)?(?: today)?",
+    re.IGNORECASE,
+)
+_LONGEST_SMALL_TALK = 300
 
 
 def statements_in(answer: str) -> list[Span]:
     """Sentences, headings and tables' rows, less greetings, refusals and questions."""
     spans = claim_spans(answer, headings=True)
     return [span for span in spans if _states(answer[span.start : span.end], len(spans) == 1)]
+
+
+def is_small_talk(text: str) -> bool:
+    """Whether it holds only greetings, thanks and offers of help."""
+    clauses = [part.strip() for part in re.split(r"[,.!?\u2014]", text) if re.search(r"\w", part)]
+    known = (_PLEASANTRY.fullmatch(one) or _CHAT.fullmatch(one) for one in clauses)
+    return 0 < len(text) <= _LONGEST_SMALL_TALK and bool(clauses) and all(known)
 
 
 def bare(text: str) -> str:

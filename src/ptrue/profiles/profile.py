@@ -35,7 +35,7 @@ from ptrue.signals.task import Task
 from ptrue.stats.familiarity import Familiarity
 from ptrue.stats.linear import Linear
 
-VERSION = 5
+VERSION = 6
 SHIPPED = {name: Path(__file__).with_name(f"{name}.ptrue") for name in ("grounded", "tools")}
 IN_FOLDER = "observer.ptrue"
 """The profile in a folder from `ptrue train observer`."""
@@ -105,6 +105,8 @@ class ProfileSpec:
     """Where rows bring their own confidence, in place of any signal."""
     probabilities: bool = True
     """False if the confidences only rank the answers."""
+    release: str | None = None
+    """How a gateway had checked each sentence of the labelled answers, as in "drop@0.6"."""
 
     def threshold_for(self, group: str | None) -> float | None:
         """A group for which none qualified has nothing accepted: no confidence is infinite."""

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections import Counter, OrderedDict, deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, InvalidStateError, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, InvalidStateError, ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import count
@@ -29,6 +29,11 @@ class _Open(Generic[T]):
     job: Job[T]
     calls: Sequence[Call] | None = None
     replies: dict[Call, Reply] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Done(Generic[T]):
+    result: T
 
 
 class _Batch(Generic[T]):
@@ -133,17 +138,27 @@ class Arrivals:
         self._worker = ThreadPoolExecutor(1, "ptrue-batches")
         self._inbox: deque[_Waiting] = deque()
 
-    async def run(self, job: Job[T]) -> T:
-        try:
-            calls = next(job)
-            while True:
-                if len(calls) == 1:
-                    calls = job.send([await self._reply(calls[0])])
-                else:
-                    calls = job.send(await asyncio.gather(*map(self._reply, calls)))
-        except StopIteration as stop:
-            result: T = stop.value
-            return result
+    async def run(self, job: Job[T], aside: Executor | None = None) -> T:
+        """The job's own code runs `aside`, if that is given, and so never holds up the loop."""
+
+        def step(replies: Sequence[Reply] | None) -> Sequence[Call] | _Done[T]:
+            try:
+                calls = next(job) if replies is None else job.send(replies)
+                while not calls:
+                    calls = job.send(())
+            except StopIteration as stop:
+                return _Done(stop.value)
+            return calls
+
+        replies, in_thread = None, asyncio.get_running_loop().run_in_executor
+        while True:
+            asked = await in_thread(aside, step, replies) if aside else step(replies)
+            if isinstance(asked, _Done):
+                return asked.result
+            if len(asked) == 1:
+                replies = [await self._reply(asked[0])]
+            else:
+                replies = await asyncio.gather(*map(self._reply, asked))
 
     async def _reply(self, call: Call) -> Reply:
         if isinstance(call, Blocking):

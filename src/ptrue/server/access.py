@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 
@@ -32,7 +32,7 @@ class SameOrigin:
         if refusal is None:
             await self._app(scope, receive, send)
         elif scope["type"] == "http":
-            await refusal.response()(scope, receive, send)
+            await refusal(scope, receive, send)
         else:
             await send({"type": "websocket.close", "code": 1008})
 
@@ -77,7 +77,7 @@ class LoopbackOnly:
         if address is None or address.is_loopback:
             return await self._app(scope, receive, send)
         message = "This gateway has no client keys, so it serves only loopback. Give it keys."
-        await Refusal(403, "loopback_only", message).response()(scope, receive, send)
+        await Refusal(403, "loopback_only", message)(scope, receive, send)
 
 
 class Keys:
@@ -86,13 +86,15 @@ class Keys:
     def __init__(self, keys: Sequence[str]) -> None:
         self._digests = [_digest(key) for key in keys]
 
+    def admit(self, headers: Mapping[str, str]) -> None:
+        """Anthropic's clients and Azure's each send the key in a header of their own."""
+        bare = headers.get("x-api-key") or headers.get("api-key")
+        if not (bare and self._opens(bare)):
+            self.check(headers.get("authorization"))
+
     def check(self, authorization: str | None) -> None:
-        if not self._digests:
-            return
         scheme, _, key = (authorization or "").partition(" ")
-        given = _digest(key.strip())
-        matches = sum(hmac.compare_digest(given, known) for known in self._digests)
-        if scheme.lower() != "bearer" or not matches:
+        if self._digests and not (self._opens(key) and scheme.lower() == "bearer"):
             raise Refusal(
                 401,
                 "invalid_api_key",
@@ -100,6 +102,10 @@ class Keys:
                 "'Authorization: Bearer KEY'.",
                 headers={"www-authenticate": "Bearer"},
             )
+
+    def _opens(self, key: str) -> bool:
+        given = _digest(key.strip())
+        return bool(sum(hmac.compare_digest(given, known) for known in self._digests))
 
 
 def check_keys(api_keys: Sequence[str], review_key: str | None) -> None:

@@ -1,15 +1,16 @@
 """The gateway as an ASGI application."""
 
+import asyncio
 import os
 from collections.abc import AsyncIterator, Sequence
 from contextlib import aclosing, asynccontextmanager
-from pathlib import Path
 
 from fastapi import FastAPI
 
 from ptrue.guard.guard import Guard
+from ptrue.profiles.profile import StoredProfile
 from ptrue.server.access import LoopbackOnly, SameOrigin
-from ptrue.server.chat import Chat
+from ptrue.server.config import Config
 from ptrue.server.description import describe
 from ptrue.server.errors import shape_errors
 from ptrue.server.gateway import Gateway
@@ -17,8 +18,18 @@ from ptrue.server.ledger.ledger import Ledger
 from ptrue.server.limits import BodyLimit
 from ptrue.server.metrics import Measured
 from ptrue.server.review.routes import review_router
-from ptrue.server.routes import add_routes
-from ptrue.server.settings import ABSTAIN_MESSAGE, AUDIT_RATE, MAX_QUEUE, RETENTION_DAYS, Settings
+from ptrue.server.routes import add_model_routes, add_own_routes
+from ptrue.server.routing import Plan
+from ptrue.server.settings import (
+    ABSTAIN_MESSAGE,
+    AUDIT_RATE,
+    MAX_QUEUE,
+    RETENTION_DAYS,
+    Gating,
+    Mode,
+    OnFail,
+    Settings,
+)
 from ptrue.version import __version__
 
 __all__ = ["create_app"]
@@ -36,31 +47,51 @@ def create_app(
     tool_threshold: float | None = None,
     max_queue: int = MAX_QUEUE,
     abstain_message: str = ABSTAIN_MESSAGE,
+    mode: Mode = "hold",
+    on_fail: OnFail | None = None,
+    score_share: float = 1.0,
 ) -> FastAPI:
     """What `ptrue serve` runs, for a guard made in Python. The model starts with its lifespan.
 
     Without `api_keys` it answers on loopback alone. Without `review_key` it has no review page.
     """
-    given = {name: value for name, value in locals().items() if name != "guard"}
-    given["db"] = Path(db)
-    return build_app(guard, Settings(**given))
-
-
-def build_app(guard: Guard, settings: Settings) -> FastAPI:
-    chat = Chat(guard, tool_threshold=settings.tool_threshold)
-    ledger = Ledger(
-        settings.db,
-        chat.promise,
-        audit_rate=settings.audit_rate,
-        retention_days=settings.retention_days,
+    gating = Gating(
+        mode=mode,
+        on_fail=on_fail,
+        score_share=score_share,
+        tool_threshold=tool_threshold,
+        abstain_message=abstain_message,
     )
-    gateway = Gateway(chat, ledger, settings)
+    settings = Settings(
+        db=os.fspath(db),
+        api_keys=api_keys,
+        review_key=review_key,
+        allow_hosts=allow_hosts,
+        audit_rate=audit_rate,
+        retention_days=retention_days,
+        max_queue=max_queue,
+    )
+    return build_app([Plan(guard, gating)], settings)
+
+
+def build_app(plans: Sequence[Plan], settings: Settings, config: Config | None = None) -> FastAPI:
+    """`config` is watched for new plans."""
+    gateway = Gateway(plans, settings)
 
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[None]:
         async with aclosing(gateway):
-            await chat.start()
-            yield
+            await gateway.start()
+            watching = [gateway.watch_ledger(), *([config.watch(gateway.replan)] if config else ())]
+            tasks = list(map(asyncio.ensure_future, watching))
+            try:
+                yield
+            finally:
+                for task in tasks:
+                    task.cancel()
+
+    def reviewed() -> dict[str, tuple[Ledger, StoredProfile | None]]:
+        return {one.plan.name: (one.ledger, one.chat.profile) for one in gateway.routes.current}
 
     app = FastAPI(
         title="ptrue gateway",
@@ -70,10 +101,11 @@ def build_app(guard: Guard, settings: Settings) -> FastAPI:
         redoc_url=None,
     )
     app.state.gateway = gateway
-    add_routes(app.router, gateway)
+    add_model_routes(app.router, gateway)
+    add_own_routes(app.router, gateway)
     describe(app)
     if settings.review_key is not None:
-        review = review_router(lambda: {"": (ledger, chat.profile)}, settings.review_key)
+        review = review_router(reviewed, settings.review_key)
         app.include_router(review, include_in_schema=False)
 
     # Each layer wraps those before it.

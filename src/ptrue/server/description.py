@@ -9,7 +9,14 @@ from jinja2 import Environment
 from pydantic import BaseModel
 from pydantic.json_schema import models_json_schema
 
-from ptrue.server.apis.bodies import CompletionRequest, FeedbackRequest, ScoreRequest
+from ptrue.server.apis.bodies import (
+    CheckRequest,
+    CompletionRequest,
+    FeedbackRequest,
+    MessagesRequest,
+    ResponsesRequest,
+    ScoreRequest,
+)
 
 _SCHEMAS = "#/components/schemas/"
 _TEXT = {"type": "string"}
@@ -45,7 +52,8 @@ def describe(app: FastAPI) -> None:
 
     def document() -> dict[str, Any]:
         found = routes_alone()
-        bodies = (CompletionRequest, ScoreRequest, FeedbackRequest)
+        bodies: list[type[BaseModel]] = [CompletionRequest, ResponsesRequest, MessagesRequest]
+        bodies += [CheckRequest, ScoreRequest, FeedbackRequest]
         _, schemas = models_json_schema(
             [(body, "validation") for body in bodies], ref_template=_SCHEMAS + "{model}"
         )

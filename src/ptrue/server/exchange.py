@@ -51,10 +51,12 @@ class Exchange:
     """The first and the one that stands, unless the client brought the answer."""
     sampled: bool = True
     """False for an answer that was left unscored by chance. It is counted, and no more."""
+    failed_sentences: int | None = None
+    """How many did not pass, if it was checked by the sentence."""
     release: str = ""
     """How the text was changed on its way to the client, if it was checked by the sentence."""
 
-    def public(self) -> dict[str, Any]:
+    def public(self, id: str) -> dict[str, Any]:
         """The result for the client, with no text that the gate turned down."""
         shown = self.result.to_dict() | dict(self.fields)
         del shown["thinking"]
@@ -62,4 +64,6 @@ class Exchange:
             del step["answer"]
         if self.held:
             shown |= {"answer": None, "spans": []}
-        return shown
+        if self.failed_sentences is not None:
+            shown["failed_sentences"] = self.failed_sentences
+        return shown | {"id": id, "held": self.held}

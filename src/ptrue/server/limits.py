@@ -3,6 +3,7 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from pydantic_core import from_json
@@ -10,12 +11,49 @@ from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from ptrue.data.cells import MAX_DEPTH
-from ptrue.server.errors import Refusal
+from ptrue.models.protocol import Missing
+from ptrue.server.errors import Refusal, log
 
-MAX_BODY = 4 * 2**20
+MAX_BODY = 16 * 2**20
 MAX_VALUES = 100_000
-"""Checking costs time for each value, during which every other request waits."""
+SMALL_BODY = 2**14
+"""Up to this size, reading a request takes less time than waking a thread for it."""
+SCORING_AT_ONCE = 8
+SCORING_SECONDS = 60.0
+FLAG_PATIENCE, HOLD_PATIENCE = 2.0, 30.0
+"""How many seconds an answer waits for its turn with the observer."""
 T = TypeVar("T")
+
+ASIDE = ThreadPoolExecutor(32, "ptrue-reading")
+"""For work whose length a client decides. There are enough that none waits behind a long one."""
+
+
+async def aside(work: Callable[[], T], needed: bool = True) -> T:
+    return await asyncio.get_running_loop().run_in_executor(ASIDE, work) if needed else work()
+
+
+class Scoring:
+    """The observer's capacity. Under overload, what it takes on still finishes."""
+
+    def __init__(self) -> None:
+        self._slots = asyncio.Semaphore(SCORING_AT_ONCE)
+
+    async def run(self, start: Callable[[], Awaitable[T]], hurried: bool) -> T | Missing:
+        try:
+            async with asyncio.timeout(FLAG_PATIENCE if hurried else HOLD_PATIENCE):
+                await self._slots.acquire()
+        except TimeoutError:
+            return Missing("the observer is overloaded")
+        try:
+            async with asyncio.timeout(SCORING_SECONDS):
+                return await start()
+        except TimeoutError:
+            return Missing(f"the observer took over {SCORING_SECONDS:g} s")
+        except Exception as error:
+            log.error("The observer failed.", exc_info=error)
+            return Missing("the observer failed")
+        finally:
+            self._slots.release()
 
 
 class BodyLimit:
@@ -37,7 +75,7 @@ class BodyLimit:
 
         for name, value in scope.get("headers", ()):
             if name == b"content-length" and value.isdigit() and float(value) > MAX_BODY:
-                return await _too_large().response()(scope, receive, send)
+                return await _too_large()(scope, receive, send)
         await self._app(scope, counted, send)
 
 
@@ -111,7 +149,7 @@ async def _departure(receive: Receive) -> None:
 
 
 def _too_large() -> Refusal:
-    message = f"The body is over {MAX_BODY // 2**20} MiB. Shorten the conversation or the context."
+    message = f"The body is over {MAX_BODY // 2**20} MiB. Send less text, or smaller images."
     return Refusal(413, "body_too_large", message)
 
 

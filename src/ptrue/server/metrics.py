@@ -1,5 +1,6 @@
 """Prometheus metrics. No label takes its value from a client's text."""
 
+import re
 import time
 from collections.abc import Collection
 
@@ -10,6 +11,10 @@ from ptrue.guard.result import Result
 
 _ROUTES = {
     "/v1/chat/completions": "completions",
+    "/v1/responses": "responses",
+    "/v1/messages": "messages",
+    "/v1/embeddings": "embeddings",
+    "/v1/check": "check",
     "/v1/score": "score",
     "/v1/feedback": "feedback",
     "/v1/models": "models",
@@ -18,6 +23,7 @@ _ROUTES = {
     "/health": "health",
     "/metrics": "metrics",
 }
+_AZURE = re.compile(r"^/openai(?:/v1|/deployments/[^/]+)?")
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300)
 _ALARMS = ("risk", "drift", "model")
 
@@ -29,7 +35,7 @@ class Metrics:
             "ptrue_requests", "Requests answered.", ("route", "status"), registry=own
         )
         self._seconds = Histogram(
-            "ptrue_request_seconds", "Time to answer.", ("route",), buckets=_SECONDS, registry=own
+            "ptrue_request_seconds", "Time to begin.", ("route",), buckets=_SECONDS, registry=own
         )
         self._decisions = Counter("ptrue_decisions", "Decisions made.", ("decision",), registry=own)
         tenths = [tenth / 10 for tenth in range(1, 11)]
@@ -46,6 +52,7 @@ class Metrics:
             self._decisions.labels(decision)
 
     def request(self, path: str, status: int, seconds: float) -> None:
+        path = _AZURE.sub("/v1", path)
         route = next((name for start, name in _ROUTES.items() if path.startswith(start)), "other")
         self._requests.labels(route, status).inc()
         self._seconds.labels(route).observe(seconds)

@@ -16,6 +16,11 @@ _WHOLE = {
 }
 _AT_LIMIT = {"length", "max_tokens", "max_output_tokens", "model_length"}
 _FILTERED = re.compile(r"filter|safety|recitation|block|prohibited|guardrail|sensitive|spii")
+TRUNCATED = Failed(
+    "Ollama read only part of the prompt; raise OLLAMA_CONTEXT_LENGTH",
+    400,
+    "context_length_exceeded",
+)
 _REFUSED = "the model refused to answer"
 
 
@@ -43,7 +48,7 @@ def read_completion(data: dict[str, Any]) -> Completion | Failed:
         choice = data["choices"][0]
         finish = _finish(choice.get("finish_reason"))
         message = _message(choice, finish)
-        tagged, text = _split(_text(message.get("content")))
+        tagged, text = split_thinking(_text(message.get("content")))
         shown = _text(message.get("reasoning_content") or message.get("reasoning")) or tagged
         calls = tuple(map(ToolCall.of, message.get("tool_calls") or ()))
         if not all(isinstance(call.name, str) for call in calls):
@@ -122,7 +127,7 @@ def _message(choice: Any, finish: str | None) -> Any:
     return {"content": choice["text"] if finish in (None, *_WHOLE) else choice.get("text")}
 
 
-def _split(content: str) -> tuple[str, str]:
+def split_thinking(content: str) -> tuple[str, str]:
     """The thinking and the answer. Some templates write the opening tag into the prompt."""
     thinking, closed, answer = content.partition(_CLOSE)
     if thinking.lstrip().startswith(_OPEN):

@@ -1,1 +1,1 @@
-"""The wire format that clients speak."""
+"""The wire formats that clients speak."""

@@ -5,17 +5,19 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import (
     BaseModel,
     ConfigDict,
+    Discriminator,
     Field,
+    Tag,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
-    field_validator,
     model_validator,
 )
 
 from ptrue.server.errors import invalid
 
 MAX_COMMENT = 10_000
+MAX_CHOICES = 16
 _OWN_FIELDS = frozenset(("model", "messages", "stream", "stream_options", "n", "ptrue"))
 
 
@@ -51,7 +53,7 @@ class _Closed(BaseModel):
 
 class Turn(_Open):
     role: str = Field(description="system, developer, user, assistant or tool.")
-    content: Content | None = Field(None, description="Text, or parts of type text.")
+    content: Content | None = Field(None, description="Text, or a list of parts.")
     tool_calls: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = None
     tool_call_id: str | None = None
     name: str | None = None
@@ -68,6 +70,24 @@ class Tool(_Open):
     function: Function
 
 
+class OtherTool(_Open):
+    """A custom tool, or one that the provider runs."""
+
+    type: str
+
+
+def _kind_of_tool(tool: Any) -> str:
+    other = isinstance(tool, dict) and tool.get("type", "function") != "function"
+    return "other" if other else "function"
+
+
+AnyTool = Annotated[
+    Annotated[Tool, Tag("function")] | Annotated[OtherTool, Tag("other")],
+    Discriminator(_kind_of_tool),
+]
+Objects = Annotated[list[dict[str, Any]], Field(fail_fast=True)]
+
+
 class StreamOptions(_Open):
     include_usage: bool | None = None
 
@@ -82,16 +102,27 @@ class GateOptions(_Closed):
     )
 
 
-class CompletionRequest(_Open):
+class AnyRequest(_Open):
+    """What the gateway must understand of a request, even if it only flags."""
+
+    model: str | None = Field(None, description="It picks the route. A profile may replace it.")
+    stream: bool | None = Field(None, description="The gateway's mode says when text is sent.")
+    stream_options: StreamOptions | None = None
+    n: int | None = Field(
+        None,
+        ge=1,
+        le=MAX_CHOICES,
+        description="On chat completions, each choice is gated.",
+        json_schema_extra={"enum": [*range(1, MAX_CHOICES + 1), None]},
+    )
+    ptrue: GateOptions | None = None
+
+
+class CompletionRequest(AnyRequest):
     """OpenAI's chat request. Fields that are not listed go to the model as they are."""
 
     messages: list[Turn] = Field(min_length=1, fail_fast=True)
-    model: str | None = Field(None, description="Used only if the gateway names no model.")
-    stream: bool | None = Field(None, description="Chunks are sent once the decision is made.")
-    stream_options: StreamOptions | None = None
-    n: int | None = Field(None, description="Only 1.", json_schema_extra={"enum": [1, None]})
-    ptrue: GateOptions | None = None
-    tools: Annotated[list[Tool], Field(fail_fast=True)] | None = None
+    tools: Annotated[list[AnyTool], Field(fail_fast=True)] | None = None
     tool_choice: Annotated[str | dict[str, Any], _either("text or an object")] | None = None
     response_format: dict[str, Any] | None = None
     max_tokens: int | None = Field(None, ge=1)
@@ -103,12 +134,39 @@ class CompletionRequest(_Open):
     logprobs: bool | None = None
     top_logprobs: int | None = Field(None, ge=0)
 
-    @field_validator("n")
-    @classmethod
-    def _one_choice(cls, n: int | None) -> int | None:
-        if n not in (None, 1):
-            raise ValueError("Only one choice is gated at a time. Send a request for each")
-        return n
+
+class ResponsesRequest(AnyRequest):
+    """A request of OpenAI's Responses API."""
+
+    input: Annotated[str | Objects, _either("text or a list of items")] | None = None
+    instructions: str | None = None
+    previous_response_id: str | None = None
+    tools: Objects | None = None
+    text: dict[str, Any] | None = None
+    reasoning: dict[str, Any] | None = None
+    max_output_tokens: int | None = Field(None, ge=1)
+
+
+class MessageTurn(_Open):
+    role: str
+    content: Content
+
+
+class MessagesRequest(AnyRequest):
+    """A request of Anthropic's Messages API."""
+
+    messages: list[MessageTurn] = Field(min_length=1, fail_fast=True)
+    system: Content | None = None
+    tools: Objects | None = None
+    tool_choice: dict[str, Any] | None = None
+    max_tokens: int | None = Field(None, ge=1)
+
+
+class CheckRequest(_Closed):
+    """A chat request and the completion that it got elsewhere."""
+
+    request: CompletionRequest
+    completion: dict[str, Any]
 
 
 class ScoreRequest(_Closed):
@@ -120,7 +178,7 @@ class ScoreRequest(_Closed):
     context: Context = None
     group: Group = None
     support: bool = Field(False, description="Ask whether the context backs the answer.")
-    model: str | None = Field(None, description="Any name. The gateway's model judges.")
+    model: str | None = Field(None, description="It picks the route, whose model judges.")
 
     @model_validator(mode="after")
     def _asks_once(self) -> Self:

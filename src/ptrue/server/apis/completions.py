@@ -1,125 +1,184 @@
-"""What a client is shown of an exchange: a chat completion, whole or as server-sent events."""
+"""OpenAI's chat completions."""
 
-import json
-import math
-import secrets
 import time
-from typing import Any
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from pydantic_core import to_json
+from pydantic import BaseModel
 
 from ptrue.data.records import Message
-from ptrue.models.protocol import Failed, Missing, ModelOutput
+from ptrue.models.protocol import ModelOutput
+from ptrue.models.remote.completion import split_thinking
+from ptrue.models.remote.streams import Chunks, Json
+from ptrue.server.apis.api import Growing, Searched, data_line, present
 from ptrue.server.apis.bodies import CompletionRequest
-from ptrue.server.errors import Refusal, log
-from ptrue.server.exchange import Exchange
+from ptrue.server.errors import Refusal
+from ptrue.server.sentences import Cut
 from ptrue.signals.signal import without_thinking
 
 HELD_MESSAGE = "This answer is being held for a person to review."
-THINKING_FIELDS = ("reasoning_content", "reasoning")
+THINKING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+_ABOUT = ("id", "object", "created", "model", "usage")
 
 
-def new_id(kind: str) -> str:
-    """Whoever holds an id can collect a reviewed answer, so it must not be guessable."""
-    return f"{kind}-{secrets.token_hex(16)}"
+class Completions:
+    route, prefix = "/chat/completions", "chatcmpl-"
+    body: type[BaseModel] = CompletionRequest
+
+    def to_chat(self, request: Json, whole: bool) -> Json:
+        return request
+
+    def read(self, reply: Json) -> Json:
+        return reply
+
+    def searched(self, reply: Json) -> Searched:
+        """OpenRouter quotes in annotations, Azure in `context`, Perplexity beside the choices."""
+        found = list(reply.get("search_results") or ())
+        for message in (choice.get("message") or {} for choice in reply["choices"]):
+            found += [one.get("url_citation") or {} for one in message.get("annotations") or ()]
+            found += (message.get("context") or {}).get("citations") or ()
+        passages = [text for one in found if (text := one.get("content") or one.get("snippet"))]
+        return Searched(passages, hidden=bool(found or reply.get("citations")) and not passages)
+
+    def from_chat(self, completion: Json, request: Json) -> Json:
+        return completion
+
+    def texts(self, reply: Json) -> list[str]:
+        return [_answer(choice.get("message") or {}) for choice in reply.get("choices", ())]
+
+    def edited(self, reply: Json, cuts: Sequence[Cut]) -> Json:
+        pairs = zip(reply["choices"], cuts, strict=False)
+        choices = [_edited(choice, cut) | {"index": i} for i, (choice, cut) in enumerate(pairs)]
+        if any(cut.nothing for cut in cuts):  # Any other field might quote the answer.
+            reply = {name: reply[name] for name in _ABOUT if name in reply}
+        return reply | {"choices": choices}
+
+    def gathering(self, request: Json) -> Chunks:
+        return Chunks(request.get("n") or 1)
+
+    def writer(self, request: Json) -> "_Writer":
+        return _Writer(bool((request.get("stream_options") or {}).get("include_usage")))
+
+    def parted(self, event: Json) -> tuple[Json | None, Json | None]:
+        if not (choices := event.get("choices")):
+            return (None, event) if event.get("usage") else (event, None)
+        if not any(choice.get("finish_reason") for choice in choices):
+            return event, None
+        if not any(any((choice.get("delta") or {}).values()) for choice in choices):
+            return None, event
+        now = [choice | {"finish_reason": None} for choice in choices]
+        later = [
+            {"index": one.get("index", 0), "delta": {}, "finish_reason": one["finish_reason"]}
+            for one in choices
+            if one.get("finish_reason")
+        ]
+        unpaid = {name: value for name, value in event.items() if name != "usage"}
+        return unpaid | {"choices": now}, event | {"choices": later}
+
+    def stamped(self, event: Json, verdicts: Sequence[Json]) -> Json:
+        choices = event.get("choices") or []
+        ends = (one.get("finish_reason") or (one.get("delta") or {}).get("role") for one in choices)
+        if choices and not any(ends):
+            return event
+        if len(verdicts) > 1:
+            choices = [one | {"ptrue": verdicts[one.get("index") or 0]} for one in choices]
+        return event | {"choices": choices, "ptrue": verdicts[0]}
+
+    def framed(self, event: Json | None) -> bytes:
+        return b"data: [DONE]\n\n" if event is None else data_line(event)
+
+    def error_event(self, refusal: Refusal, number: int) -> Json:
+        return refusal.for_openai()
 
 
-def completion(
-    id: str, exchange: Exchange, request: CompletionRequest, model: str, abstain_message: str
-) -> dict[str, Any]:
-    reply: dict[str, Any] = {"created": int(time.time()), "model": model}
-    reading = exchange.reading
-    if exchange.held or reading is None:
-        notice = HELD_MESSAGE if exchange.result.decision == "review" else abstain_message
-        choice = _notice(notice, request)
-    elif reading.completion is None:
-        choice = _written(reading)
-    else:
-        reply |= {key: value for key, value in reading.completion.items() if value is not None}
-        choice = _relayed(reading.completion["choices"][0], reading)
-    return reply | {
-        "id": id,
-        "object": "chat.completion",
-        "choices": [choice | {"index": 0}],
-        "usage": _usage(exchange),
-        "ptrue": verdict(id, exchange),
-    }
+CHAT = Completions()
 
 
-def verdict(id: str, exchange: Exchange) -> dict[str, Any]:
-    return exchange.public() | {"id": id, "held": exchange.held}
+class _Writer:
+    def __init__(self, usage: bool) -> None:
+        self._usage = usage
+        self._texts: dict[int, Growing] = defaultdict(Growing)
+
+    def write(self, reply: Json, final: bool) -> Iterator[Json]:
+        head = {name: value for name, value in reply.items() if name != "usage"}
+        head |= {"object": "chat.completion.chunk"} | ({"usage": None} if self._usage else {})
+        for index, choice in enumerate(reply["choices"]):
+            for piece in self._pieces(index, dict(choice), final):
+                yield head | {"choices": [{"finish_reason": None} | piece | {"index": index}]}
+        if final and self._usage:
+            yield head | {"choices": [], "usage": reply.get("usage")}
+
+    def _pieces(self, index: int, choice: Json, final: bool) -> Iterator[Json]:
+        rest, logprobs = present(choice.pop("message")), choice.pop("logprobs", None)
+        text, calls = rest.pop("content", ""), rest.pop("tool_calls", ())
+        thinking = {field: rest.pop(field) for field in THINKING_FIELDS if field in rest}
+        role = rest.pop("role", "assistant")
+        if not (text or final):
+            return
+        if index not in self._texts:
+            yield {"delta": {"role": role}}
+            if thinking:
+                yield {"delta": thinking}
+        new = self._texts[index].more(text) if isinstance(text, str) else text
+        if delta := ({"content": new} if new else {}) | (rest if final else {}):
+            yield {"delta": delta, "logprobs": logprobs if final else None}
+        if final:
+            for place, call in enumerate(calls):
+                yield {"delta": {"tool_calls": [call | {"index": place}]}}
+            yield choice | {"delta": {}}
 
 
-def headers(id: str, exchange: Exchange) -> dict[str, str]:
-    found = {"x-request-id": id, "x-ptrue-decision": exchange.result.decision}
-    if exchange.result.confidence is not None:
-        found["x-ptrue-confidence"] = repr(float(exchange.result.confidence))
-    return found
+def completion(readings: Sequence[ModelOutput], model: str, as_scored: bool) -> Json:
+    """One choice for each answer that a guard asked its own model for."""
+    reply = {"created": int(time.time()), "model": model} | present(
+        {**(readings[0].completion or {})}
+    )
+    choices = [_choice(one, as_scored) | {"index": i} for i, one in enumerate(readings)]
+    return reply | {"object": "chat.completion", "choices": choices}
 
 
-def encoded(content: Any) -> bytes:
-    try:
-        return to_json(content, inf_nan_mode="null")
-    except ValueError:  # An upstream's text can end in half of a character.
-        mended = json.dumps(content, ensure_ascii=False).encode(errors="replace")
-        return to_json(json.loads(mended), inf_nan_mode="null")
-
-
-def failed(failure: Missing) -> Refusal:
-    """The error for a request that got no answer.
-
-    Only a complaint about the request is repeated. Any other cause is for the operator, and might
-    quote text that was never judged.
-    """
-    if not isinstance(failure, Failed):
-        return Refusal(502, "no_answer", f"The model gave no answer: {failure.reason}.")
-    if failure.status in (400, 413, 422):
-        status = 413 if failure.status == 413 else 400
-        message = f"The model's server refused the request: {failure.reason}"
-        return Refusal(status, failure.code or "upstream_refused", message)
-    log.warning("The upstream failed: %s", ascii(failure.reason))
-    wait = failure.retry_after
-    retry = {"retry-after": str(math.ceil(wait))} if wait and 0 < wait < math.inf else {}
-    if failure.status == 429:
-        message = "The model's server is over its rate limit. Try again later."
-        return Refusal(429, "upstream_busy", message, headers={"retry-after": "1"} | retry)
-    if failure.status in (408, 504):
-        return Refusal(504, "upstream_timeout", "The model's server took too long. Try again.")
-    if failure.status in (401, 403):
-        message = "The model's server refused the gateway's key. Its operator must replace it."
-        return Refusal(502, "upstream_key_refused", message)
-    message = "The model's server gave no usable reply. The gateway's log has the cause."
-    return Refusal(502, "upstream_failed", message, headers=retry)
-
-
-def _notice(text: str, request: CompletionRequest) -> dict[str, Any]:
-    """Made from nothing of the model's reply."""
-    # Clients parse the content as JSON if they asked for it, unless there is a refusal.
-    structured = (request.response_format or {}).get("type") in ("json_object", "json_schema")
+def notice(text: str, structured: bool) -> Json:
+    """Clients parse the content as JSON if they asked for it, unless there is a refusal."""
     message = {"role": "assistant", "content": text, "refusal": text if structured else None}
     return {"message": message, "logprobs": None, "finish_reason": "stop"}
 
 
-def _written(reading: ModelOutput) -> dict[str, Any]:
-    turn = Message("assistant", _scored(reading), reading.tool_calls).to_dict()
-    message = turn | {"refusal": None}
-    if reading.thinking:
-        message["reasoning_content"] = reading.thinking
-    return {"message": message, "logprobs": None, "finish_reason": _finish(reading)}
-
-
-def _relayed(choice: dict[str, Any], reading: ModelOutput) -> dict[str, Any]:
-    if "message" not in choice:
-        return _written(reading)
-    message = choice["message"] | {"role": "assistant"}
-    if reading.thinking and not any(message.get(field) for field in THINKING_FIELDS):
-        message["reasoning_content"] = reading.thinking
+def _answer(message: Json) -> str:
     content = message.get("content") or ""
-    if not isinstance(content, str) or content.strip() != _scored(reading):
-        message["content"] = _scored(reading) or None
-        choice = choice | {"logprobs": None}  # They spell out the whole text.
+    if isinstance(content, list):
+        content = "".join(part["text"] for part in content if part.get("type") == "text")
+    return "" if "<think>".startswith(content.lstrip()) else split_thinking(content)[1].lstrip()
+
+
+def _edited(choice: Json, cut: Cut) -> Json:
+    if cut.nothing:
+        return notice(cut.tail, cut.structured)
+    message = choice["message"]
+    text = _answer(message)
+    kept = cut.of(text, 0) + cut.tail
+    if cut.final and kept == text and (cut.calls or not message.get("tool_calls")):
+        return choice | {"message": message | {"content": kept or None}}
+    names = ("role", *THINKING_FIELDS, *["tool_calls"] * cut.calls)
+    shown = {name: message[name] for name in names if name in message} | {"content": kept or None}
+    finish = choice.get("finish_reason") if cut.calls else "stop" if cut.final else None
+    return {"message": shown, "logprobs": None, "finish_reason": finish}
+
+
+def _choice(reading: ModelOutput, as_scored: bool) -> Json:
+    choice, text = reading.completion and reading.completion["choices"][0], _scored(reading)
+    if not choice or "message" not in choice:
+        turn = Message("assistant", text, reading.tool_calls).to_dict()
+        choice = {"message": turn | {"refusal": None}}
+    message = choice["message"] | {"role": "assistant"}
+    if as_scored or not reading.completion:
+        if reading.thinking and not any(message.get(field) for field in THINKING_FIELDS[:2]):
+            message["reasoning_content"] = reading.thinking
+        content = message.get("content") or ""
+        if not isinstance(content, str) or content.strip() != text:
+            message["content"] = text or None
+            choice = choice | {"logprobs": None}  # They spell out the whole text.
     finish = choice.get("finish_reason") or _finish(reading)
-    return {"logprobs": None} | choice | {"message": message, "finish_reason": finish}
+    return {"logprobs": None, **choice, "message": message, "finish_reason": finish}
 
 
 def _scored(reading: ModelOutput) -> str:
@@ -130,36 +189,3 @@ def _finish(reading: ModelOutput) -> str:
     if not reading.finished:
         return "length"
     return "tool_calls" if reading.tool_calls else "stop"
-
-
-def _usage(exchange: Exchange) -> dict[str, int] | None:
-    read, written = exchange.result.cost.input_tokens, exchange.result.cost.output_tokens
-    if read is None or written is None:
-        return None
-    return {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-
-
-def events(completion: dict[str, Any], include_usage: bool) -> bytes:
-    """`ptrue` comes before any text, which is where client libraries keep it, and again last."""
-    head = completion | {"object": "chat.completion.chunk", "usage": None}
-    if not include_usage:
-        del head["usage"]
-    verdict = {"ptrue": head.pop("ptrue")}
-    choice = dict(completion["choices"][0])
-    rest = {key: value for key, value in choice.pop("message").items() if value is not None}
-    logprobs = choice.pop("logprobs")
-
-    def chunk(delta: dict[str, Any], **more: Any) -> dict[str, Any]:
-        return head | {"choices": [{"index": 0, "delta": delta, "finish_reason": None} | more]}
-
-    chunks = [chunk({"role": rest.pop("role")}) | verdict]
-    if thinking := {field: rest.pop(field) for field in THINKING_FIELDS if field in rest}:
-        chunks.append(chunk(thinking))
-    calls = rest.pop("tool_calls", None) or ()
-    if rest:
-        chunks.append(chunk(rest, logprobs=logprobs))
-    chunks += [chunk({"tool_calls": [call | {"index": i}]}) for i, call in enumerate(calls)]
-    chunks.append(chunk({}, **choice) | verdict)
-    if include_usage:
-        chunks.append(head | {"choices": [], "usage": completion["usage"]} | verdict)
-    return b"".join(b"data: %s\n\n" % data for data in (*map(encoded, chunks), b"[DONE]"))
