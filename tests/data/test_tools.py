@@ -1,9 +1,13 @@
 import json
 import math
+import random
+from collections import Counter
 
 import pytest
+from jsonschema import Draft202012Validator, SchemaError
 from openai.types.chat import ChatCompletionMessageFunctionToolCall
 
+from ptrue.data.allowance import TooCostly
 from ptrue.data.records import ToolCall
 from ptrue.data.tools import call_text, read_call, read_tools, schema_fault
 from ptrue.errors import InputError
@@ -202,3 +206,141 @@ def test_a_providers_own_tool_takes_any_arguments_or_is_left_out():
     assert schema_fault(ToolCall("bash", '{"command": "ls"}'), tools) is None
     unnamed = read_tools([{"type": "web_search"}])
     assert "unknown tool" in schema_fault(ToolCall("bash", "{}"), unnamed)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "fits", "breaks"),
+    [
+        (r"^\p{L}+$", "Åsa", "A1"),
+        (r"^\u{1F600}$", "😀", "u"),
+        (r"^(?<letter>[^])\k<letter>$", "aa", "ab"),
+        (
+            r"^\d{4}-\d{2}-\d{2}T\d{2}[:.]\d{2}[:.]\d{2}[:.]\d{9}$",
+            "2024-01-01T01:01:01.123456789",
+            "",
+        ),
+    ],
+)
+def test_a_pattern_may_be_in_javascripts_dialect(pattern, fits, breaks):
+    schema = {"$schema": DRAFT_7, "properties": {"a": {"pattern": pattern}, "b": {"$ref": "#"}}}
+    assert fault(schema, {"a": fits, "b": {"a": fits}}) is None
+    assert "b.a must meet" in fault(schema, {"b": {"a": breaks}})
+    for rest in ("additionalProperties", "unevaluatedProperties"):
+        keyed = {"properties": {"a": {"patternProperties": {pattern: {}}, rest: False}}}
+        assert fault(keyed, {"a": {fits: 1}}) is None
+        assert rest in fault(keyed, {"a": {breaks: 1}})
+
+
+def fields(count, start=0):
+    kinds = ({"type": "string"}, {"type": "integer"}, {"items": {"type": "string"}})
+    described = ({"description": f"Field {i}.", "maxLength": i + 1} for i in range(start, 10**9))
+    return {"properties": {f"p{i}": kinds[i % 3] | next(described) for i in range(count)}}
+
+
+def test_many_ordinary_tools_are_read_and_each_part_is_still_checked():
+    tools = [{"name": f"t{i}", "parameters": fields(20, 20 * i)} for i in range(128)]
+    assert "p19 must meet" in schema_fault(ToolCall("t127", '{"p19": ""}'), read_tools(tools))
+    tools[127]["parameters"]["properties"]["p19"]["maxLength"] = -1
+    with pytest.raises(InputError, match=r"Tool 128: .*-1 is less than"):
+        read_tools(tools)
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        (fields(30_000), "100,000 JSON values"),
+        ({"description": "x" * 2_000_001}, "2,000,000 characters"),
+        ({"$defs": {str(i): {"$anchor": f"a{i}"} for i in range(501)}}, r"\$anchor"),
+        ({"pattern": "(a{1000}){1000}"}, "repeats"),
+        ({"pattern": "a{0000000000999999}"}, "repeats"),
+        ({"pattern": "(?x)a{999 999}"}, "repeats"),
+        ({"pattern": "(" * 20 + "a" + ")+" * 20}, "repeats"),
+    ],
+    ids=range(7),
+)
+def test_a_schema_past_a_limit_is_refused(schema, cause):
+    with pytest.raises(TooCostly, match=cause):
+        read_tools([{"name": "f", "parameters": schema}])
+
+
+def test_reading_schemas_has_a_limit_on_its_time(monkeypatch):
+    monkeypatch.setattr("ptrue.data.tools.READING_SECONDS", 0.001)
+    with pytest.raises(TooCostly, match="reading the schemas"):
+        read_tools([{"name": "f", "parameters": fields(10_000)}])
+
+
+NESTED = {str(i): {"anyOf": [{"$ref": f"#/$defs/{i + 1}"}] * 2} for i in range(60)}
+
+
+@pytest.mark.parametrize(
+    ("part", "value"),
+    [
+        ({"pattern": r"^(\w+\s?)*$"}, "a" * 400_000 + "!"),
+        ({"patternProperties": {"^(a|aa)+$": {}}}, {"a" * 99 + "!": 1}),
+        (
+            {"unevaluatedProperties": False, "patternProperties": {"^(a|aa)+$": {}}},
+            {"a" * 99 + "!": 1},
+        ),
+        ({"$schema": DRAFT_7, "pattern": "^(a|aa)+$"}, "a" * 99 + "!"),
+        ({"$ref": "#/$defs/0"}, 1),
+        ({"unevaluatedItems": {}}, [1] * 2001),
+        ({}, "a" * 500_000),
+    ],
+    ids=range(7),
+)
+def test_a_check_that_is_given_up_never_passes(monkeypatch, part, value):
+    monkeypatch.setattr("ptrue.data.tools.CHECKING_SECONDS", 0.02)
+    schema = {"properties": {"a": part}, "$defs": NESTED | {"60": {"type": "string"}}}
+    with pytest.raises(TooCostly):
+        fault(schema, {"a": value})
+
+
+def drawn_value(rng, depth=2):
+    size = rng.randrange(4)
+    if depth and rng.random() < 0.6:
+        items = {name: drawn_value(rng, depth - 1) for name in rng.sample(["a", "b", "ab"], size)}
+        return items if rng.random() < 0.7 else list(items.values())
+    return rng.choice([1, 1.0, True, 0, False, None, "a", "1", 2.5])
+
+
+def drawn_schema(rng, depth=3):
+    def part():
+        return drawn_schema(rng, depth - 1) if rng.random() < 0.8 else rng.random() < 0.5
+
+    rules = {
+        "type": lambda: rng.choice(["object", "array", "string", "integer"]),
+        "required": lambda: rng.sample(["a", "b"], 1),
+        "pattern": lambda: "^a",
+        "uniqueItems": lambda: True,
+        "minimum": lambda: 1,
+        "enum": lambda: ["a", "b"],
+        "$ref": lambda: "#/$defs/x",
+    }
+    if depth:
+        one = ("additionalProperties", "unevaluatedProperties", "items", "if", "then", "else")
+        rules |= dict.fromkeys(one, part)
+        rules |= dict.fromkeys(("allOf", "anyOf", "oneOf"), lambda: [part(), part()])
+        named = ("properties", "patternProperties", "dependentSchemas")
+        rules |= dict.fromkeys(named, lambda: {rng.choice("ab"): part()})
+        rules |= dict.fromkeys(rng.sample(["unevaluatedProperties", "type"], 1), lambda: False)
+    chosen = {name: rules[name]() for name in rng.sample(list(rules), rng.randint(1, 3))}
+    spoiled = rng.choice([name for name in rules if name != "$ref"])
+    return chosen | ({spoiled: drawn_value(rng)} if rng.random() < 0.02 else {})
+
+
+def test_schemas_and_arguments_are_judged_as_jsonschema_judges_them():
+    rng, outcomes = random.Random(0), Counter()
+    for _ in range(250):
+        schema = {"properties": {"a": drawn_schema(rng)}, "$defs": {"x": {"properties": {"b": {}}}}}
+        try:
+            Draft202012Validator.check_schema(schema)
+        except SchemaError:
+            with pytest.raises(InputError):
+                fault(schema, {})
+            outcomes["invalid"] += 1
+            continue
+        for arguments in ({"a": drawn_value(rng)} for _ in range(5)):
+            fits = Draft202012Validator(schema).is_valid(arguments)
+            assert (fault(schema, arguments) is None) == fits, (schema, arguments)
+            outcomes[fits] += 1
+    assert min(outcomes[kind] for kind in (True, False, "invalid")) > 5

@@ -11,9 +11,9 @@ from ptrue.data.records import Message, Row, ToolCall
 from ptrue.data.tools import read_tools
 from ptrue.errors import InputError
 from ptrue.models.opening import open_model
-from ptrue.models.protocol import Choose, Generate, Missing, ModelOutput
+from ptrue.models.protocol import Choose, Generate, Missing, ModelOutput, OutOfScope, Rejected
 from ptrue.runs.scheduler import run_jobs
-from ptrue.signals.checks import Rejected, call_row, check_call, check_fields, check_support
+from ptrue.signals.checks import call_row, check_call, check_fields, check_support
 from ptrue.signals.signal import Setup
 from ptrue.signals.task import SHORT_ANSWERS
 
@@ -74,6 +74,13 @@ def test_a_call_that_fails_its_schema_is_rejected_without_the_judge():
     found = run(check_call, setup, row(), ToolCall("get_weather", '{"city": 1}'), TOOLS)
     assert isinstance(found, Rejected) and "city" in found.reason
     assert not setup.judge.served
+
+
+def test_a_call_that_cannot_be_checked_is_missing_and_not_rejected():
+    setup = judging(lambda prompt: 0.9)
+    call = ToolCall("get_weather", json.dumps({"city": "x" * 500_000}))
+    found = run(check_call, setup, row(), call, TOOLS)
+    assert (type(found), found.code, setup.judge.served) == (OutOfScope, "too_long", [])
 
 
 def test_a_judge_that_fails_has_not_rejected_the_call():

@@ -4,7 +4,7 @@ import pytest
 from tiny import TEMPLATE, save_tiny
 from transformers import AutoTokenizer
 
-from ptrue.data.messages import to_messages
+from ptrue.data.messages import chat_row, to_messages
 from ptrue.data.records import Fields
 from ptrue.errors import InputError
 from ptrue.models.local.chat import Writing, prompt_of, with_tool_calls, writing_of
@@ -63,3 +63,10 @@ def test_a_template_that_writes_the_date_writes_the_same_one_every_day(tmp_path)
     tokenizer.chat_template = "{{ strftime_now('%d %b %Y') }}" + TEMPLATE
     tokens = Encoder(tokenizer, []).prompt(to_messages("Hi"))
     assert tokenizer.decode(tokens).startswith("26 Jul 2024")
+
+
+def test_a_conversation_with_an_image_is_refused():
+    parts = [{"type": "text", "text": "What is it?"}, {"type": "image_url", "image_url": {}}]
+    row = chat_row([{"role": "user", "content": parts}], None, group=None, relayed=False)
+    with pytest.raises(InputError, match="a local model reads only text"):
+        prompt_of(Generate(row.messages, 8))

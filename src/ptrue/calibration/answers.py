@@ -142,7 +142,7 @@ def calibrate(
         task = prompt.over(found.task or logged_task(rows))
 
     options = ModelOptions(api_key, concurrency, timeout, device, precision, low_memory, ray)
-    pool = ModelPool(options, prices or {})
+    pool = ModelPool(options, prices or {}, task.fields)
     if trained and model is None:
         backend = pool.main(trained.model.name, base_url, trained.model)
     else:

@@ -55,7 +55,8 @@ def _shared(
     ] = CONCURRENCY,
     timeout: Annotated[float, Option(help="Seconds to wait for a server's reply.")] = TIMEOUT,
     extra_body: Annotated[
-        str | None, Option(metavar="JSON", help="More fields for each request for an answer.")
+        str | None,
+        Option(metavar="JSON", help="More fields for the requests to the model's server."),
     ] = None,
     policy: Annotated[
         Path | None, Option(help="A TOML file of steps to try when confidence is too low.")

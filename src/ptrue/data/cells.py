@@ -10,6 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from ptrue.data.json_text import dumps
 from ptrue.errors import InputError
 
 MAX_DEPTH = 50
@@ -20,6 +21,7 @@ MISSING = {"", "na", "n/a", "#n/a", "null", "none"}
 _RIGHT = {"true", "t", "yes", "y", "correct", "right", "pass", "wahr", "vrai", "verdadero", "✓"}
 _WRONG = {"false", "f", "no", "n", "incorrect", "wrong", "fail", "falsch", "faux", "falso", "✗"}
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_STRETCH = 100_000  # Characters to search at once, since other threads wait meanwhile.
 _STARTS_LIST = re.compile(r"""\[\s*["'“‘]""")  # noqa: RUF001
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
 _PROBABILITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:e([+-]?\d{1,4}))?\s*(%?)")
@@ -53,17 +55,24 @@ def plain(value: Any, depth: int = 0) -> Any:
         raise InputError(TOO_DEEP)
     if hasattr(value, "tolist"):  # NumPy arrays and scalars
         value = value.tolist()
-    if isinstance(value, str) and (half := _SURROGATE.search(value)):
-        raise InputError(
-            f"the text holds half of a character (the lone surrogate {half[0]!r}), "
-            "as when an emoji is cut in two. Remove it."
-        )
-    if isinstance(value, Mapping):
+    if isinstance(value, str):
+        return value if value.isascii() else _whole(value)
+    if isinstance(value, (dict, Mapping)):  # The first test is the quicker.
         return {plain(str(key)): plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):
         items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
         return [plain(item, depth + 1) for item in items]
     return value
+
+
+def _whole(text: str) -> str:
+    for start in range(0, len(text), _STRETCH):
+        if half := _SURROGATE.search(text, start, start + _STRETCH):
+            raise InputError(
+                f"the text holds half of a character (the lone surrogate {half[0]!r}), "
+                "as when an emoji is cut in two. Remove it."
+            )
+    return text
 
 
 def is_nan(value: object) -> bool:
@@ -180,7 +189,7 @@ def _split_at_bars(text: str) -> list[str]:
 
 
 def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False, default=str)
+    return dumps(value, ensure_ascii=False, default=str)
 
 
 def flat(value: Any) -> str:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from ptrue.data.cells import as_text, at, plain, show, to_json
+from ptrue.data.json_text import dumps
 from ptrue.data.records import Message, Row, ToolCall, is_custom
 from ptrue.errors import InputError
 
@@ -256,7 +257,7 @@ def _checked_calls(calls: Any) -> tuple[ToolCall, ...]:
                 f"{show(calls)} is not a list of tool calls. Write each like "
                 '{"id": "...", "function": {"name": "...", "arguments": "{}"}}.'
             )
-    return tuple(map(ToolCall.of, json.loads(json.dumps(calls, default=str))))
+    return tuple(map(ToolCall.of, json.loads(dumps(calls, default=str))))
 
 
 def _text_part(part: Any) -> str:

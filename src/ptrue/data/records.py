@@ -8,6 +8,8 @@ from typing import Annotated, Any, Self
 from pydantic import Field, PlainSerializer, PlainValidator
 from pydantic_core import CoreSchema, core_schema
 
+from ptrue.data.json_text import dumps
+
 _TURN = ("role", "content", "tool_calls", "tool_call_id", "name")
 
 
@@ -16,7 +18,7 @@ class Fields(Mapping[str, Any]):
 
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = dict(values)
-        self.text = json.dumps(self._values, default=str)
+        self.text = dumps(self._values, default=str)
         """As files and keys hold it."""
 
     def __getitem__(self, name: str) -> Any:

@@ -1,25 +1,27 @@
 """Tools, calls of them, and whether a call fits its tool's JSON Schema."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
-from jsonschema import Draft202012Validator, SchemaError, ValidationError
-from jsonschema.protocols import Validator
-from jsonschema.validators import validator_for
-from referencing import Registry, Resource
-from referencing.exceptions import Unresolvable
-from referencing.jsonschema import DRAFT202012
-
+from ptrue.data.allowance import TooCostly, allowing, seconds_left
 from ptrue.data.cells import at, plain, show
 from ptrue.data.json_fields import NotJson, strict_json
+from ptrue.data.json_text import dumps, is_within
 from ptrue.data.records import ToolCall, is_custom
+from ptrue.data.schemas import read_schema
 from ptrue.errors import InputError
 
+MOST_VALUES, MOST_CHARACTERS = 100_000, 2_000_000
+"""In all the tools of one request."""
+LONGEST_ARGUMENTS = 500_000
+READING_SECONDS, CHECKING_SECONDS = 1.0, 0.5
+"""Of processor time: for all the tools of one request, and for one call."""
+
+_FEWER = "Offer fewer tools, or simpler ones."
 _TOOL = '{"type": "function", "function": {"name": "...", "parameters": {...}}}'
+_SCHEMAS = ("parameters", "input_schema")
 _FREE_TEXT = {"type": "object", "properties": {"input": {"type": "string"}}, "required": ["input"]}
 _ANY_ARGUMENTS = {"type": "object", "additionalProperties": True}
 _CALL = '{"name": "...", "arguments": {...}}'
@@ -36,7 +38,7 @@ class Tool:
     def text(self) -> str:
         """The function's definition, as one line of JSON."""
         described = {"description": self.description} if self.description else {}
-        return _json({"name": self.name, **described, "parameters": json.loads(self.parameters)})
+        return f'{_json({"name": self.name, **described})[:-1]}, "parameters": {self.parameters}}}'
 
 
 def call_text(call: ToolCall) -> str:
@@ -55,14 +57,21 @@ def read_tools(tools: object) -> tuple[Tool, ...]:
     if not isinstance(tools, Sequence) or isinstance(tools, str | bytes) or not tools:
         raise InputError(f"{show(tools)} is not a list of tools. Give a list like [{_TOOL}].")
     found: dict[str, Tool] = {}
-    for i, given in enumerate(tools, 1):
-        with at(f"Tool {i}"):
-            if (tool := given if isinstance(given, Tool) else _tool(given)) is None:
-                continue
-            if tool.name in found:
-                raise InputError(f"another tool is named {show(tool.name)} too. Rename one.")
-            _compiled(tool.parameters)
-        found[tool.name] = tool
+    if not is_within(listed := list(map(_dumped, tools)), MOST_VALUES, MOST_CHARACTERS):
+        raise TooCostly(
+            f"The tools have more than {MOST_VALUES:,} JSON values or {MOST_CHARACTERS:,} "
+            f"characters in all. {_FEWER}"
+        )
+    with _reading():
+        for i, given in enumerate(listed, 1):
+            seconds_left()
+            with at(f"Tool {i}"):
+                if (tool := given if isinstance(given, Tool) else _tool(given)) is None:
+                    continue
+                if tool.name in found:
+                    raise InputError(f"another tool is named {show(tool.name)} too. Rename one.")
+                read_schema(tool.parameters)
+            found[tool.name] = tool
     return tuple(found.values())
 
 
@@ -86,30 +95,38 @@ def schema_fault(call: ToolCall, tools: Sequence[Tool]) -> str | None:
     """Why the call cannot be run, or None if it fits its tool's schema.
 
     The text reaches clients from whom the call is withheld, so it quotes the tools alone.
+    Raises TooCostly if the check was given up, which leaves the call neither passed nor failed.
     """
     tool = next((tool for tool in tools if tool.name == call.name), None)
     if tool is None:
         known = ", ".join(tool.name for tool in tools) or "one that was offered"
         return f"the call is of an unknown tool, not of {known}"
     with at(f"Tool {tool.name}"):
-        validator, parts = _compiled(tool.parameters)
+        with _reading():
+            schema = read_schema(tool.parameters)
+        if len(call.arguments) > LONGEST_ARGUMENTS:
+            raise TooCostly(
+                f"the call's arguments have more than {LONGEST_ARGUMENTS:,} characters, which is "
+                "too many to check. Have the model write less in one call."
+            )
         try:
             arguments = strict_json(call.arguments)
         except NotJson as error:
             return f"the arguments of {tool.name} are not valid JSON: they have {error}"
         if not isinstance(arguments, dict):
             return f"the arguments of {tool.name} are not a JSON object"
-        if not all(any(_admits(part, name) for part in parts) for name in arguments):
-            return f"the call of {tool.name} has an argument that its schema does not list"
-        try:
-            violation = next(validator.iter_errors(arguments), None)
-        except OverflowError:
-            return f"the call of {tool.name} has a number too large to check against its schema"
-        except (RecursionError, Unresolvable, re.error) as error:
-            raise _unusable(error) from None
-    if violation is None:
-        return None
-    return f"the call of {tool.name} does not fit its schema: {_explain(violation)}"
+        complaint = (
+            f"checking the call against its schema takes more than {CHECKING_SECONDS:g} s. "
+            "Simplify the schema's patterns and branches."
+        )
+        with allowing(CHECKING_SECONDS, complaint):
+            fault = schema.fault(arguments)
+    return fault and f"the call of {tool.name} {fault}"
+
+
+def _reading() -> AbstractContextManager[None]:
+    complaint = f"reading the schemas takes more than {READING_SECONDS:g} s. {_FEWER}"
+    return allowing(READING_SECONDS, complaint)
 
 
 def _dumped(item: Any) -> Any:
@@ -122,11 +139,14 @@ def _function(item: Any) -> dict[str, Any]:
     if isinstance(item, Mapping):
         function = item["custom"] if is_custom(item) else item.get("function", item)
     name = function.get("name") if isinstance(function, Mapping) else None
-    return plain(function) if isinstance(name, str) else {}
+    if not isinstance(function, Mapping) or not isinstance(name, str):
+        return {}
+    # A schema is checked as it is read, which is only once.
+    return {key: value if key in _SCHEMAS else plain(value) for key, value in function.items()}
 
 
 def _tool(given: object) -> Tool | None:
-    function = _function(given := _dumped(given))
+    function = _function(given)
     kind = given.get("type") if isinstance(given, Mapping) else None
     providers = isinstance(kind, str) and kind not in ("function", "custom")
     if providers and not function:
@@ -137,97 +157,15 @@ def _tool(given: object) -> Tool | None:
     schema = function.get("parameters", function.get("input_schema"))
     if schema is None:
         schema = _ANY_ARGUMENTS if providers else _FREE_TEXT if kind == "custom" else {}
-    return Tool(function["name"], description, _json(schema))
+    try:
+        text = dumps(schema, ensure_ascii=False)
+    except (TypeError, ValueError, RecursionError):  # It may hold a set, or NumPy's numbers.
+        text = _json(plain(schema))
+    return Tool(function["name"], description, text)
 
 
 def _json(value: Any) -> str:
     try:
-        return json.dumps(value, ensure_ascii=False)
+        return dumps(value, ensure_ascii=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{error}. Use only values that JSON can hold.") from None
-
-
-@lru_cache(maxsize=256)
-def _compiled(parameters: str) -> tuple[Validator, list[dict[str, Any]]]:
-    """The schema's validator, and those of its parts that describe the arguments as a whole."""
-    try:
-        schema = strict_json(parameters)
-        if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
-            raise SchemaError("it must be an object, and its $schema text")
-        kind = validator_for(schema, default=Draft202012Validator)
-        kind.check_schema(schema)
-        # Given a registry of its own, jsonschema never fetches a reference.
-        registry: Registry[Any] = Registry()
-        root = Resource.from_contents(schema, default_specification=DRAFT202012)
-        resolver = registry.resolver_with_root(root)
-        _follow_references(root, resolver)
-        return kind(schema, registry=registry), list(_parts(schema, resolver, set()))
-    except (ValueError, SchemaError, Unresolvable, RecursionError) as error:
-        raise _unusable(error) from None
-
-
-def _unusable(error: Exception) -> InputError:
-    if isinstance(error, Unresolvable):
-        return InputError(
-            f"its schema refers to {show(error.ref)}, which is not part of it. "
-            "References are never fetched, so put the definition under $defs."
-        )
-    endless = isinstance(error, RecursionError)
-    cause = "it refers to itself without end" if endless else getattr(error, "message", error)
-    return InputError(f"its parameters are not a valid JSON Schema ({cause!s:.200}). Correct them.")
-
-
-def _follow_references(resource: Resource[Any], resolver: Any) -> None:
-    if isinstance(resource.contents, dict):
-        for keyword in resource.contents.keys() & {"$ref", "$dynamicRef"}:
-            target = resolver.lookup(resource.contents[keyword]).contents
-            if not isinstance(target, dict | bool):
-                raise SchemaError(f"a {keyword} points to something that is not a schema")
-    for inner in resource.subresources():
-        _follow_references(inner, resolver.in_subresource(inner))
-
-
-def _parts(schema: Any, resolver: Any, seen: set[int]) -> Iterator[dict[str, Any]]:
-    if not isinstance(schema, dict) or id(schema) in seen:
-        return
-    seen.add(id(schema))
-    yield schema
-    if "$ref" in schema:
-        target = resolver.lookup(schema["$ref"])
-        yield from _parts(target.contents, target.resolver, seen)
-    branches = [
-        schema.get("then"),
-        schema.get("else"),
-        *schema.get("dependentSchemas", {}).values(),
-    ]
-    for keyword in ("allOf", "anyOf", "oneOf"):
-        branches += schema.get(keyword, ())
-    for branch in branches:
-        yield from _parts(branch, resolver, seen)
-
-
-def _admits(schema: dict[str, Any], name: str) -> bool:
-    return (
-        name in schema.get("properties", ())
-        or name in schema.get("required", ())
-        or any(re.search(pattern, name) for pattern in schema.get("patternProperties", ()))
-        or schema.get("additionalProperties", False) is not False
-        or schema.get("unevaluatedProperties", False) is not False
-    )
-
-
-def _explain(violation: ValidationError) -> str:
-    """Where and which rule. jsonschema's own message quotes the value, and a key may be data."""
-    named = list(violation.absolute_schema_path)
-    steps = [
-        f"[{step}]" if isinstance(step, int) else f".{step}" if step in named else ".*"
-        for step in violation.absolute_path
-    ]
-    place = "".join(steps).removeprefix(".")
-    rule: Any = violation.validator_value
-    if violation.validator == "required":
-        present: Any = violation.instance
-        absent = next(name for name in rule if name not in present)
-        return f"{place}{'.' if place else ''}{absent} is required"
-    stated = _json({violation.validator: rule} if violation.validator else False)
-    return f"{place or 'the arguments'} must meet {stated:.200}"

@@ -55,8 +55,8 @@ class Judge:
 def verdict_in(reply: Reply) -> bool | Missing:
     if isinstance(reply, Missing):
         return reply
-    if not reply.finished:
-        return Missing(CUT_OFF)
+    if reply.cause or not reply.finished:
+        return Missing(reply.cause or CUT_OFF)
     verdict = read_verdict(reply.text)
     return Missing(UNREADABLE) if verdict is None else verdict
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ptrue.data.records import Row, ToolCall
-from ptrue.data.tools import Tool, schema_fault
+from ptrue.data.tools import Tool, call_text
 from ptrue.data.turns import offering
 from ptrue.errors import InputError
 from ptrue.guard.gate import Gate
@@ -25,13 +25,10 @@ def support(gate: Gate, row: Row) -> Job[Result]:
 
 
 def tool_call(gate: Gate, row: Row, call: ToolCall, tools: Sequence[Tool]) -> Job[Result]:
-    if gate.setup.observing:
+    if gate.setup.observing or gate.steps[0].calibrates_calls:
         return (yield from gate.decide(offering(replace(row, answer="", calls=(call,)), tools)))
-    judged = checks.call_row(row, call, tools)
-    if _is_for(gate, TOOL_CALL.name) and not schema_fault(call, tools):
-        return (yield from gate.decide(judged))
     value, cost = yield from metered(checks.check_call(gate.setup, row, call, tools))
-    return _plain(gate, judged, TOOL_CALL.name, value, cost)
+    return _plain(gate, replace(row, answer=call_text(call)), TOOL_CALL.name, value, cost)
 
 
 def fields(gate: Gate, row: Row, texts: Mapping[str, str]) -> Job[dict[str, Result]]:

@@ -90,7 +90,7 @@ def load(
     task = prompt.over(origin.task if origin else AS_SENT if observing else SHORT_ANSWERS)
 
     options = ModelOptions(api_key, concurrency, timeout, device, precision, low_memory, ray)
-    pool = ModelPool(options, prices or {})
+    pool = ModelPool(options, prices or {}, task.fields)
     if observing:
         backend = pool.main(name or ANY_MODEL.name, base_url)
     elif origin:

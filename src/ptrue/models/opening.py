@@ -9,6 +9,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from ptrue.data.records import Fields
 from ptrue.errors import InputError, needing
 from ptrue.models.absent import Absent
 from ptrue.models.protocol import ANY_MODEL, Identity, Model, Price
@@ -31,6 +32,8 @@ def open_model(
     precision: str | None = None,
     low_memory: bool = False,
     ray: str | None = None,
+    fields: Fields | None = None,
+    foreign: Fields | None = None,
 ) -> Model:
     """`known` is what a profile recorded of the model. An empty `api_key` sends none.
 
@@ -47,7 +50,9 @@ def open_model(
         server = Server(
             base_url, key or None, price=price, concurrency=concurrency, timeout=timeout
         )
-        return RemoteModel(name, replace(server, key_advice=key_advice or server.key_advice), known)
+        advice = key_advice or server.key_advice
+        server = replace(server, key_advice=advice, fields=fields, foreign=foreign)
+        return RemoteModel(name, server, known)
     if name == ANY_MODEL.name:
         return Absent()
     if ray is not None:

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from ptrue.data.cells import show
 from ptrue.errors import InputError
+from ptrue.models.fields import for_the_server
 from ptrue.models.opening import open_model
 from ptrue.models.protocol import Identity, Model, Price, is_served
 from ptrue.models.server import CONCURRENCY, TIMEOUT
@@ -41,6 +42,8 @@ class ModelPool:
 
     options: ModelOptions = ModelOptions()
     prices: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    extra_body: Mapping[str, Any] | None = None
+    """The user's request fields, which are for the main model's server."""
     main_url: str | None = None
     _opened: dict[tuple[str, str | None], Model] = field(default_factory=dict)
     _keys: dict[str, str] = field(default_factory=dict, repr=False)
@@ -65,11 +68,15 @@ class ModelPool:
         known: Identity | None = None,
         precision: str | None = None,
         beside_main: bool = True,
+        extra_body: Mapping[str, Any] | None = None,
     ) -> Model:
-        """With no address, it is where a profile knew it, or else beside the main model."""
+        """With no address, it is where a profile knew it, or else beside the main model.
+
+        `extra_body` is from a profile of the model's own.
+        """
         address = base_url or (self.main_url if beside_main or not known else known.base_url)
         address = None if address == LOCAL else address
-        return self._open(name, address, known, precision, key_variable, bool(base_url))
+        return self._open(name, address, known, precision, key_variable, bool(base_url), extra_body)
 
     def _open(
         self,
@@ -79,6 +86,7 @@ class ModelPool:
         precision: str | None,
         key_variable: str | None,
         given: bool,
+        extra_body: Mapping[str, Any] | None = None,
     ) -> Model:
         if known and bool(known.base_url) != bool(address):
             known = precision = None
@@ -91,7 +99,7 @@ class ModelPool:
                 base_url=address,
                 key_advice=advice,
                 price=price_of(name, self.prices),
-                **vars(self.options) | own,
+                **vars(self.options) | own | self._fields(address, extra_body or {}),
             )
         return self._opened[name, address]
 
@@ -106,6 +114,11 @@ class ModelPool:
                 f"A price is given for {stray[0]!r}, which is not a served model in use. "
                 f"Those are: {', '.join(served) or 'none'}."
             )
+
+    def _fields(self, address: str | None, own: Mapping[str, Any]) -> dict[str, Any]:
+        if (address or "").rstrip("/") == (self.main_url or "").rstrip("/"):
+            return {"fields": for_the_server({**(self.extra_body or {}), **own})}
+        return {"fields": for_the_server(own), "foreign": for_the_server(self.extra_body)}
 
     def _key(self, address: str, variable: str | None, given: bool) -> tuple[str, str]:
         try:

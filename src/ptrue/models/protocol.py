@@ -1,7 +1,7 @@
 """The operations of a model, their replies, and the interface of a back end."""
 
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Protocol, TypeAlias, TypeGuard, TypeVar
 
@@ -209,6 +209,8 @@ class Identity:
     base_url: str | None = None
     verdicts: Literal["completions", "chat", "none"] | None = None
     """The route from which a server's probabilities of verdicts are read."""
+    fields: Fields | None = field(default=None, compare=False)
+    """The request fields that its server is sent with every request."""
 
 
 ANY_MODEL = Identity("any model", "")
@@ -253,6 +255,9 @@ class Served(Model, Protocol):
     """A model behind a server, which can also be awaited."""
 
     price: Price | None
+
+    def fields_for(self, request: Request) -> dict[str, Any]:
+        """The user's fields that the request is sent with."""
 
     async def reply(self, request: Request) -> Reply: ...
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ptrue.data.records import Fields
+
 CONCURRENCY = 16
 TIMEOUT = 120.0
 
@@ -28,3 +30,7 @@ class Server:
     concurrency: int = CONCURRENCY
     timeout: float = TIMEOUT
     retries: int = 4
+    fields: Fields | None = None
+    """Sent with every request, unless it sets them itself."""
+    foreign: Fields | None = None
+    """Those meant for another server, which are taken out of any request that comes here."""

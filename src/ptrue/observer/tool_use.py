@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from ptrue.data.allowance import TooCostly
 from ptrue.data.records import Row, ToolCall
 from ptrue.data.tools import Tool, call_text, read_tools, schema_fault
 from ptrue.errors import InputError
@@ -30,6 +31,15 @@ def written(text: str, calls: Sequence[ToolCall]) -> str:
     return "\n".join(filter(None, [text, *map(call_text, calls)]))
 
 
+def unfit_call(call: ToolCall, tools: Sequence[Tool]) -> Missing | None:
+    """Why a call is not worth judging: it breaks its schema, or that could not be checked."""
+    try:
+        fault = schema_fault(call, tools)
+    except TooCostly as error:
+        return OutOfScope(str(error).rstrip("."), "too_long")
+    return Rejected(fault) if fault else None
+
+
 def check_turn(observer: Observer, row: Row) -> Job[Spanned | Missing]:
     """The probability that the row's calls are the right ones, and that its text is supported."""
     offered, head = row.field("tools"), observer.heads.calls
@@ -40,6 +50,8 @@ def check_turn(observer: Observer, row: Row) -> Job[Spanned | Missing]:
         tools = read_tools(offered) if offered else ()
         if fault := _unfit(row, tools):
             return fault
+    except TooCostly as error:
+        return OutOfScope(f"the tools cannot be read: {error}", "too_long")
     except InputError as error:
         return Missing(f"the tools cannot be read: {error}")
     if isinstance(turn := (yield from read_turn(observer.matcher, row, tools)), Missing):
@@ -71,8 +83,8 @@ def _unfit(row: Row, tools: Sequence[Tool]) -> Missing | None:
         if size > most:
             return OutOfScope(f"there are {size:,} {noun}, and the limit is {most:,}", "too_long")
     for call in row.calls:
-        if tools and (fault := schema_fault(call, tools)):
-            return Rejected(fault)
+        if tools and (fault := unfit_call(call, tools)):
+            return fault
         if not isinstance(as_record(call.arguments), dict):
             return Rejected("the arguments of a call are not a JSON object")
     if not is_english(row.question):

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from math import inf
 
-from ptrue.data.records import Row
-from ptrue.data.tools import call_text, read_call, read_tools
+from ptrue.data.records import Row, ToolCall
+from ptrue.data.tools import Tool, call_text, read_call, read_tools
 from ptrue.models.jobs import together
 from ptrue.models.protocol import Blocking, Job, Missing, ModelOutput, Rejected, Reply, Routed
+from ptrue.observer.tool_use import unfit_call
 from ptrue.policy.spec import Rule
-from ptrue.signals.checks import check_call
+from ptrue.signals.checks import call_row, check_call
 from ptrue.signals.knowing import p_ik
 from ptrue.signals.measuring import Incomplete, Values, attempt_from, attempt_row
 from ptrue.signals.scorer import RawScorer, Scorer
@@ -31,6 +32,10 @@ class PolicyStep:
     probes: Mapping[str, Linear] = field(default_factory=dict)
     search: Callable[[str], Reply] | None = None
 
+    @property
+    def calibrates_calls(self) -> bool:
+        return isinstance(self.scorer, Scorer) and self.scorer.signals == [TOOL_CALL.name]
+
 
 @dataclass(frozen=True)
 class StepResult:
@@ -41,6 +46,8 @@ class StepResult:
     attempt: Attempt | Incomplete
     confidence: float | Missing
     values: Values = field(default_factory=dict)
+    call: "StepResult | None" = None
+    """The weakest of a reply's tool calls, if a calibrated scorer took it for a given answer."""
 
     @property
     def answer(self) -> str:
@@ -117,14 +124,23 @@ def scored(step: PolicyStep, row: Row, attempt: Attempt | Incomplete) -> Job[Ste
         )
     tools = read_tools(offered)
     calls = list(map(read_call, reply.tool_calls))
-    checks = yield from together([check_call(step.setup, row, call, tools) for call in calls])
-    faults = sorted(
-        (check for check in checks if isinstance(check, Missing)),
-        key=lambda fault: not isinstance(fault, Rejected),
-    )
-    weakest = faults[0] if faults else min(c for c in checks if not isinstance(c, Missing))
     written = replace(attempt, text="\n".join(map(call_text, calls)))
-    return StepResult(step, row, written, weakest, {TOOL_CALL.name: weakest})
+    each = yield from together([_scored_call(step, row, written, call, tools) for call in calls])
+    return min(each, key=lambda one: (not isinstance(one.confidence, Rejected), one.rank[0]))
+
+
+def _scored_call(
+    step: PolicyStep, row: Row, reply: Incomplete, call: ToolCall, tools: Sequence[Tool]
+) -> Job[StepResult]:
+    """The reply, with the confidence of this one of its calls."""
+    value: float | Missing | None
+    if not step.calibrates_calls:
+        value = yield from check_call(step.setup, row, call, tools)
+    elif (value := unfit_call(call, tools)) is None:
+        given = call_row(row, call, tools)
+        one = yield from scored(step, given, (yield from attempt_row(given, step.setup)))
+        return StepResult(step, row, reply, one.confidence, one.values, one)
+    return StepResult(step, row, reply, value, {TOOL_CALL.name: value})
 
 
 def routed_past(rule: Rule, chance: float | Missing) -> Incomplete | None:

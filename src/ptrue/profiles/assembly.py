@@ -98,13 +98,17 @@ def _escalation(
 ) -> PolicyStep:
     rule, task = order.rule, base.task
     known, precision = (stored.model, stored.precision) if stored else (None, None)
+    fields = known.fields if known and rule.base_url in (None, known.base_url) else None
     profile = read_profile(order.profile) if order.profile else None
     if profile:
         spec = profile.spec
         require_added(profile.scorer.signals)
         known, precision, task, beside_main = spec.model, spec.precision, spec.task, False
+        fields = task.fields
     name = rule.model or (known.name if known else "")
-    model = pool.other(name, rule.base_url, order.api_key_env, known, precision, beside_main)
+    model = pool.other(
+        name, rule.base_url, order.api_key_env, known, precision, beside_main, fields
+    )
     setup = _setup(task, model, base)
     rule = replace(rule, model=model.name, base_url=None)
     if profile is None:

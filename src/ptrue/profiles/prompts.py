@@ -1,12 +1,12 @@
 """Recognising the system prompts of a calibration. What varied among them may vary later."""
 
 import hashlib
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
+from ptrue.data.json_text import dumps
 from ptrue.data.records import Message
 
 Pattern = tuple[tuple[int, str], ...]
@@ -23,6 +23,7 @@ _MOMENT = (
     r"|\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m|Z|[+-]\d\d:\d\d)?)"
 )
 _WHEN = re.compile(rf"\b{_MOMENT}(?:(?:,? | at )?{_MOMENT})*", re.IGNORECASE)
+_STRETCH, _LONGEST_DATE = 10_000, 100
 _START, _END = ["\1"] * 3, ["\2"] * 3
 
 
@@ -47,8 +48,10 @@ def learn_logged(prompts: Sequence[Sequence[Message]]) -> tuple[tuple[str, ...],
 def is_known(prompt: Sequence[Message], digests: Sequence[str], pattern: Pattern) -> bool:
     if _digest(texts := _system(prompt)) in digests or _digest(texts := _undated(texts)) in digests:
         return True
+    if not pattern:
+        return False
     gaps = _gaps(" ".join(_words(texts)), [fixed for _, fixed in pattern])
-    return bool(pattern) and all(0 <= n <= most for n, (most, _) in zip(gaps, pattern, strict=True))
+    return all(0 <= n <= most for n, (most, _) in zip(gaps, pattern, strict=True))
 
 
 def _pattern(prompts: Sequence[list[str]]) -> Pattern:
@@ -85,12 +88,27 @@ def _system(prompt: Sequence[Message]) -> tuple[str, ...]:
 
 
 def _undated(texts: tuple[str, ...]) -> tuple[str, ...]:
-    return tuple(_WHEN.sub("\0", text) for text in texts)
+    return tuple("\0".join(_between_dates(text)) for text in texts)
+
+
+def _between_dates(text: str) -> Iterator[str]:
+    """Other threads wait during a search, so each covers only a stretch of the text."""
+    done = at = 0
+    while at < len(text):
+        found = _WHEN.search(text, at, at + _STRETCH + _LONGEST_DATE)
+        if found and found.start() < at + _STRETCH:
+            whole = _WHEN.match(text, found.start(), found.start() + _STRETCH) or found
+            yield text[done : whole.start()]
+            done = at = whole.end()
+        else:
+            at += _STRETCH
+    yield text[done:]
 
 
 def _words(texts: tuple[str, ...]) -> list[str]:
-    return [*_START, *re.findall(r"\w+|[^\s\1\2]", " ".join(texts)), *_END]
+    words = re.finditer(r"\w+|[^\s\1\2]", " ".join(texts))
+    return [*_START, *(word[0] for word in words), *_END]
 
 
 def _digest(texts: tuple[str, ...]) -> str:
-    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
+    return hashlib.sha256(dumps(texts).encode()).hexdigest()[:16]

@@ -13,10 +13,10 @@ from pathlib import Path
 import safetensors.numpy
 
 from ptrue.data.keys import canonical, digest
-from ptrue.data.records import Message, calls_in, calls_text
+from ptrue.data.records import Fields, Message, calls_in, calls_text
 from ptrue.errors import PtrueError
 from ptrue.files import cache_folder
-from ptrue.models.protocol import Choose, Classify, Model, ModelOutput, Request
+from ptrue.models.protocol import Choose, Classify, Model, ModelOutput, Request, is_served
 
 VERSION = 1
 _STATES = ("prompt_states", "reply_states")
@@ -27,8 +27,10 @@ def key_of(model: Model, request: Request) -> bytes:
     if isinstance(request, Classify) and not request.states:  # As the first stores spell it.
         pair = Message("premise", request.prompt), Message("hypothesis", request.text)
         kind, fields = Choose.kind, canonical(Choose(pair, request.labels))
-    if not model.remote:
+    if not is_served(model):
         fields.pop("repeat", None)
+    elif (sent := model.fields_for(request)) != dict(getattr(request, "fields", None) or {}):
+        fields["fields"] = Fields(sent).text
     return digest([model.identity.fingerprint, model.precision, kind, fields])
 
 

@@ -6,9 +6,10 @@ from functools import partial
 
 from ptrue.data.json_fields import json_fields
 from ptrue.data.records import Row, ToolCall
-from ptrue.data.tools import Tool, call_text, schema_fault
+from ptrue.data.tools import Tool, call_text
 from ptrue.models.jobs import together
-from ptrue.models.protocol import Job, Missing, ModelOutput, Rejected
+from ptrue.models.protocol import Job, Missing, ModelOutput
+from ptrue.observer.tool_use import unfit_call
 from ptrue.signals.measuring import measure
 from ptrue.signals.p_true import question_text
 from ptrue.signals.signal import Attempt, PaidSignal, Setup, verdict_signal
@@ -24,15 +25,15 @@ def call_row(row: Row, call: ToolCall, tools: Sequence[Tool]) -> Row:
     """The row as the `tool_call` signal reads it. The tools go first, since requests share them."""
     described = "\n".join(tool.text for tool in tools)
     context = "\n\n".join(filter(None, [described, row.context]))
-    return replace(row, context=context, answer=call_text(call))
+    return replace(row, context=context, answer=call_text(call), calls=(), fields=None)
 
 
 def check_call(
     setup: Setup, row: Row, call: ToolCall, tools: Sequence[Tool]
 ) -> Job[float | Missing]:
     """`row` holds the request. It is given the call and the tools here."""
-    if fault := schema_fault(call, tools):
-        return Rejected(fault)
+    if fault := unfit_call(call, tools):
+        return fault
     return (yield from _judged(setup, call_row(row, call, tools), TOOL_CALL))
 
 

@@ -25,6 +25,8 @@ from ptrue.stats.linear import Linear
 
 Values = dict[str, float | Missing]
 
+_CALLED = "the model called a tool instead of answering"
+
 
 @dataclass(frozen=True)
 class Incomplete(Missing):
@@ -37,8 +39,10 @@ class Incomplete(Missing):
 def attempt_row(row: Row, setup: Setup) -> Job[Attempt | Incomplete]:
     if row.answer is not None and not (row.answer.strip() or row.calls):
         return Incomplete("the answer is empty")
-    if row.answer is not None and setup.observing:
+    if row.answer is not None and (setup.observing or row.calls):
         given = ModelOutput(text=row.answer.strip(), tool_calls=row.calls)
+        if not setup.observing:
+            return Incomplete(_CALLED, given.text, given)
         return Attempt(row, setup, written(given.text, row.calls), given)
     request = setup.task.request(row)
     if isinstance(request, Generate) or type(request) in setup.model.operations:
@@ -52,17 +56,28 @@ def attempt_from(row: Row, setup: Setup, request: Request, reply: Reply) -> Atte
     if isinstance(reply, Missing):
         return Incomplete(reply.reason, row.answer or "", reply)
     answer = without_thinking(reply.text) if row.answer is None else row.answer.strip()
-    if not reply.finished:
-        limit = setup.task.max_tokens
-        where = f"at {limit} tokens; raise --max-tokens" if limit else "by the model's length limit"
-        return Incomplete(f"the answer was cut off {where}", answer, reply)
+    if reply.cause or not reply.finished:
+        return Incomplete(reply.cause or _cut_off(row, setup, reply), answer, reply)
     if reply.tool_calls and setup.observing:
         answer = written(answer, reply.tool_calls)
     elif reply.tool_calls:
-        return Incomplete("the model called a tool instead of answering", answer, reply)
+        return Incomplete(_CALLED, answer, reply)
     if not answer:
         return Incomplete("the model gave no answer", reply=reply)
     return Attempt(row, setup, answer, reply, {Routed(setup.model, request): reply})
+
+
+def _cut_off(row: Row, setup: Setup, reply: ModelOutput) -> str:
+    """Which limit the reply met. One among the request's fields replaces the task's."""
+    fields, limit = setup.task.fields_for(row), setup.task.max_tokens
+    thinking = reply.thinking and not (reply.text or reply.tool_calls)
+    what = "the model's thinking" if thinking else "the answer"
+    for name in ("max_completion_tokens", "max_output_tokens", "max_tokens"):
+        if fields.get(name):
+            return f"{what} was cut off at the request's {name} of {fields[name]}; raise it"
+    if not limit:
+        return f"{what} was cut off by the model's length limit"
+    return f"{what} was cut off{f' at {limit} tokens' * (not thinking)}; raise --max-tokens"
 
 
 def measure(

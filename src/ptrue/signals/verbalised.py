@@ -35,8 +35,8 @@ def stated_confidence(attempt: Attempt, case: str, query: str) -> Job[float]:
     """The judge's stated probability that `query`, a yes-or-no question on `case`, gets a yes."""
     turn = Message("user", f"{case}\n\n{query} {_FORMAT}")
     (reading,) = yield from attempt.ask_judge([Generate((turn,), _MOST_TOKENS)])
-    if not reading.finished:
-        raise Unmeasurable("the judge's verdict was cut off")
+    if reading.cause or not reading.finished:
+        raise Unmeasurable(reading.cause or "the judge's verdict was cut off")
     return parse_stated(reading.text)
 
 

@@ -16,7 +16,7 @@ _RENAMED = "max_completion_tokens for max_tokens"
 _NEGATIVE_TOP_K = "top_k -1"
 _UNLIMITED = "no limit"
 _LIMITS = ("max_tokens", "max_completion_tokens")
-_OF_SIZE = re.compile(r"too large|context|exceed|at most|maximum|less than|reached")
+_OF_SIZE = re.compile(r"too large|context|exceed|at most|maximum|less than|reached|budget")
 _MOST_KINDS = 256
 
 

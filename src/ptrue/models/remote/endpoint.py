@@ -6,8 +6,15 @@ from typing import Any, Literal
 
 from ptrue.data.records import Message
 from ptrue.models.protocol import Choose, Failed, Generate, Missing, ModelOutput, Prompt, Reply
-from ptrue.models.remote.completion import Completion, as_output, read_completion, was_truncated
+from ptrue.models.remote.completion import (
+    TRUNCATED,
+    Completion,
+    as_output,
+    read_completion,
+    was_truncated,
+)
 from ptrue.models.remote.dialect import TOP, Dialect, adapt, lessons_from
+from ptrue.models.remote.failures import NO_QUOTA
 from ptrue.models.remote.tokens import answer_positions, read_positions, token_figures
 from ptrue.models.remote.transport import Transport
 from ptrue.models.remote.verdicts import find_verdict, spellings, verdict_logprobs
@@ -16,6 +23,8 @@ THINKING_ALLOWANCE = 8192
 NO_LOGPROBS = Missing("the server gives no log-probabilities")
 _VERDICT_TOKENS = 16  # Room for a preamble such as "The proposed answer is: (".
 _CHAT, _COMPLETIONS = "/chat/completions", "/completions"
+_ANSWER, _VERDICT = "answer", "verdict"
+_THINKS = frozenset(["thinks"])
 _WHOLE_DISTRIBUTION = {"top_p": 1, "top_k": 0, "min_p": 0}
 _PROBE = Choose(
     "Question: What is the capital of France?\nProposed Answer: Paris\n"
@@ -31,11 +40,13 @@ class Abilities:
 
 
 class Endpoint:
-    def __init__(self, name: str, transport: Transport) -> None:
+    """`fields` are the user's that go with a verdict and the probe."""
+
+    def __init__(self, name: str, transport: Transport, fields: Mapping[str, Any]) -> None:
         self._name = name
         self._transport = transport
         self._dialect = Dialect()
-        self._thinks = False
+        self._fields = fields
 
     async def probe(self) -> Abilities | Failed:
         chat = await self._verdict_by_chat(_PROBE)
@@ -43,14 +54,13 @@ class Endpoint:
             return chat
         # Some proxies answer 500 on a route that they lack, so this one is not pressed for long.
         raw = await self._verdict_by_continuing(_PROBE, retries=1)
-        if isinstance(raw, Failed) and raw.status == 429:
+        if isinstance(raw, Failed) and (raw.status == 429 or raw.code == NO_QUOTA):
             return raw
         if isinstance(raw, Completion) and _lists_alternatives(raw):
             return Abilities("completions", chat.served_as)
         return Abilities("chat" if _lists_alternatives(chat) else "none", chat.served_as)
 
-    async def generate(self, request: Generate) -> Reply:
-        fields = dict(request.fields or {})
+    async def generate(self, request: Generate, fields: Mapping[str, Any]) -> Reply:
         wanted: dict[str, Any] = {"temperature": request.temperature}
         if request.temperature > 0 and fields.get("temperature") != 0:
             wanted |= {"seed": request.seed % 2**31, **_WHOLE_DISTRIBUTION}
@@ -60,12 +70,15 @@ class Endpoint:
             wanted = {}
         limited = "max_tokens" in fields or "max_completion_tokens" in fields
         limit = None if limited else request.max_tokens
-        reply = await self._chat(_turns(request.prompt, Message.as_sent), limit, wanted, fields)
+        # A judge that writes its verdict out does so greedily, and no signal reads its tokens.
+        purpose = _ANSWER if request.states or request.temperature else _VERDICT
+        turns = _turns(request.prompt, Message.as_sent)
+        reply = await self._chat(purpose, turns, limit, wanted, fields)
         if isinstance(reply, Failed):
             return reply
         positions = reply.positions if request.states else []
         logprobs, entropies = token_figures(answer_positions(positions, reply.text, reply.thought))
-        sent = adapt(wanted, self._dialect.recall(_CHAT, fields)) | fields
+        sent = adapt(wanted, self._dialect.recall(_CHAT, fields)) | dict(fields)
         own_limit = fields.get("max_completion_tokens") or fields.get("max_tokens")
         allowed = limit and limit + THINKING_ALLOWANCE * reply.thought
         return replace(
@@ -81,6 +94,8 @@ class Endpoint:
         reply = await ask(request)
         if isinstance(reply, Failed):
             return reply
+        if cause := as_output(reply).cause:
+            return Missing(cause)
         if not (positions := reply.positions):
             return NO_LOGPROBS
         words = spellings(request)
@@ -104,17 +119,19 @@ class Endpoint:
         assert isinstance(request.prompt, str)
         wanted = {"max_tokens": 1, "temperature": 0, "logprobs": TOP}
         prompt = {"prompt": request.prompt.rstrip(" ")}
-        return await self._send(_COMPLETIONS, prompt, wanted, {}, retries)
+        return await self._send(_COMPLETIONS, prompt, wanted, self._fields, retries)
 
     async def _verdict_by_chat(self, request: Choose) -> Completion | Failed:
         prompt = request.prompt
         if isinstance(prompt, str):
             prompt += f"\n\nReply with only {' or '.join(request.choices)}."
         wanted = {"temperature": 0, "logprobs": True, "top_logprobs": TOP}
-        return await self._chat(_turns(prompt, Message.to_dict), _VERDICT_TOKENS, wanted, {})
+        turns = _turns(prompt, Message.to_dict)
+        return await self._chat(_VERDICT, turns, _VERDICT_TOKENS, wanted, self._fields)
 
     async def _chat(
         self,
+        purpose: str,
         messages: list[dict[str, Any]],
         limit: int | None,
         wanted: dict[str, Any],
@@ -124,10 +141,11 @@ class Endpoint:
             length = {} if limit is None else {"max_tokens": limit + allowance}
             return await self._send(_CHAT, {"messages": messages}, wanted | length, fields)
 
-        allowed = self._thinks
+        # A model may think over a verdict and not over an answer, whose limit is the user's.
+        allowed = any(self._dialect.recall(seen, fields) for seen in (purpose, _ANSWER))
         reply = await send(THINKING_ALLOWANCE if allowed else 0)
         if isinstance(reply, Completion) and reply.thought:
-            self._thinks = True
+            self._dialect.remember(purpose, fields, _THINKS)
             if reply.finish == "length" and limit is not None and not allowed:
                 spent, reply = reply.usage, await send(THINKING_ALLOWANCE)
                 if spent and isinstance(reply, Completion) and (usage := reply.usage):
@@ -158,8 +176,7 @@ class Endpoint:
             self._dialect.remember(route, fields, lessons)
         reply = read_completion(data)
         if isinstance(reply, Completion) and was_truncated(reply, prompt.get("messages", [])):
-            reason = "Ollama read only part of the prompt; raise OLLAMA_CONTEXT_LENGTH"
-            return Failed(reason, 400, "context_length_exceeded")
+            return TRUNCATED
         return reply
 
 

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import cached_property
 from queue import Empty, SimpleQueue
+from typing import Any
 
 from ptrue.data.records import calls_text
 from ptrue.errors import InputError
@@ -52,7 +53,7 @@ class RemoteModel:
         self.price = server.price
         self._server = server
         self.transport = Transport(server)
-        self._endpoint = Endpoint(name, self.transport)
+        self._endpoint = Endpoint(name, self.transport, server.fields or {})
         self._background = Background(self.transport.aclose)
         weakref.finalize(self, self._background.stop).atexit = False
         self._lock = threading.Lock()
@@ -93,13 +94,18 @@ class RemoteModel:
             total += sum(reading.usage) if reading.usage else -(-size // _CHARACTERS_PER_TOKEN)
         return total
 
+    def fields_for(self, request: Request) -> dict[str, Any]:
+        own = (request.fields or {}).items() if isinstance(request, Generate) else ()
+        foreign = (self._server.foreign or {}).items()
+        return {**(self._server.fields or {}), **dict(pair for pair in own if pair not in foreign)}
+
     async def reply(self, request: Request) -> Reply:
         try:
             self.check(request)
         except InputError as error:
             return Failed(str(error), 400, "context_length_exceeded")
         if isinstance(request, Generate):
-            return await self._endpoint.generate(request)
+            return await self._endpoint.generate(request, self.fields_for(request))
         if not isinstance(request, Choose):
             return Missing("a served model gives no hidden states, nor a given text's likelihood")
         if self._abilities is None:
@@ -155,7 +161,8 @@ class RemoteModel:
         address = self.transport.address
         parts = json.dumps([address.root, address.query, self.name, served_as, route])
         fingerprint = hashlib.sha256(parts.encode()).hexdigest()
-        return Identity(self.name, fingerprint, served_as, self._server.base_url, route)
+        server = self._server
+        return Identity(self.name, fingerprint, served_as, server.base_url, route, server.fields)
 
     def _probe(self) -> Future[Abilities | Failed]:
         """One probe serves all who wait for it. A failed one is made again."""

@@ -89,7 +89,7 @@ def train_head(
         plan = plan_training(name, way, four_bit=four_bit, device=device, precision=precision)
         device = str(plan.device)
     options = ModelOptions(api_key, concurrency, timeout, device, precision, low_memory, ray)
-    backend = (first := ModelPool(options)).main(name, base_url)
+    backend = (first := ModelPool(options, extra_body=extra_body)).main(name, base_url)
     marker = first.other(os.fspath(judge), judge_base_url, JUDGE_KEY) if judge else None
     prompt = PromptOptions(system, prompt_file, max_tokens, extra_body)
     reading = QuestionOptions(test, limit, test_limit, columns, data_dir, prompt)
