@@ -3,6 +3,7 @@ from dataclasses import replace
 from uuid import uuid4
 
 import pytest
+from postgres import place as place
 from server.test_ledger import PROMISE, exchange, opened
 
 from ptrue.data.records import ToolCall
@@ -30,13 +31,13 @@ def raised(ledger):
     return [alarm.test for alarm in ledger.alarms()]
 
 
-def test_the_risk_alarm_is_logged_once_and_outlives_a_restart(tmp_path, caplog):
-    with opened(tmp_path, audit_rate=1) as ledger:
+def test_the_risk_alarm_is_logged_once_and_outlives_a_restart(place, caplog):
+    with opened(place, audit_rate=1) as ledger:
         mark_wrong(ledger, serve(ledger, ENOUGH - 1) * 2)
         assert raised(ledger) == []
-    with opened(tmp_path, audit_rate=1) as ledger:
+    with opened(place, audit_rate=1) as ledger:
         mark_wrong(ledger, serve(ledger, 3))
-    with opened(tmp_path) as ledger:
+    with opened(place) as ledger:
         (alarm,) = ledger.alarms()
     assert alarm.kind == "risk"
     assert "promised 10%. So far, 15 of the last 15" in alarm.message
@@ -44,22 +45,22 @@ def test_the_risk_alarm_is_logged_once_and_outlives_a_restart(tmp_path, caplog):
     assert [(r.name, r.message) for r in caplog.records] == [("ptrue", logged)]
 
 
-def test_only_audits_of_certified_accepted_answers_count(tmp_path):
-    with opened(tmp_path, audit_rate=0) as ledger:
+def test_only_audits_of_certified_accepted_answers_count(place):
+    with opened(place, audit_rate=0) as ledger:
         mark_wrong(ledger, serve(ledger, ENOUGH, "review", 0.2))
         for id in serve(ledger, ENOUGH):
             ledger.feedback(id, False)
         assert (ledger.overview()["labelled"], ledger.labelled_audits()) == (0, [])
-    with opened(tmp_path, audit_rate=1) as ledger:
+    with opened(place, audit_rate=1) as ledger:
         mark_wrong(ledger, serve(ledger, ENOUGH, "abstain", 0.4))
         mark_wrong(ledger, serve(ledger, ENOUGH, certified=False))
         assert raised(ledger) == []
         assert ledger.overview()["observed_risk"] is None
 
 
-def test_after_any_changes_the_alarm_is_that_of_the_labels_that_stand(tmp_path):
+def test_after_any_changes_the_alarm_is_that_of_the_labels_that_stand(place):
     draw, standing, outcomes = random.Random(0), {}, []
-    with opened(tmp_path, audit_rate=1) as ledger:
+    with opened(place, audit_rate=1) as ledger:
         ids = serve(ledger, 30)
         for _ in range(300):
             id, correct = draw.choice(ids), draw.choice([False, False, False, True, True, None])
@@ -75,8 +76,8 @@ def test_after_any_changes_the_alarm_is_that_of_the_labels_that_stand(tmp_path):
     assert 30 < sum(outcomes) < 270
 
 
-def test_acknowledging_restarts_the_risk_test_on_later_verdicts(tmp_path):
-    with opened(tmp_path, audit_rate=1) as ledger:
+def test_acknowledging_restarts_the_risk_test_on_later_verdicts(place):
+    with opened(place, audit_rate=1) as ledger:
         backlog = serve(ledger, ENOUGH, confidence=0.75)
         mark_wrong(ledger, serve(ledger, ENOUGH))
         ledger.acknowledge("risk")
@@ -87,37 +88,37 @@ def test_acknowledging_restarts_the_risk_test_on_later_verdicts(tmp_path):
         assert "risk" in raised(ledger)
 
 
-def test_a_new_promise_starts_afresh(tmp_path):
-    with opened(tmp_path, audit_rate=1) as ledger:
+def test_a_new_promise_starts_afresh(place):
+    with opened(place, audit_rate=1) as ledger:
         mark_wrong(ledger, serve(ledger, ENOUGH, served_as="other"))
         backlog = serve(ledger, ENOUGH)
-    with opened(tmp_path, replace(PROMISE, key="second")) as ledger:
+    with opened(place, replace(PROMISE, key="second")) as ledger:
         mark_wrong(ledger, backlog)
         assert raised(ledger) == []
         assert ledger.overview()["labelled"] == ledger.overview()["decisions"]["accept"] == 0
         assert len(ledger.labelled_audits()) == 2 * ENOUGH
-    with opened(tmp_path, replace(PROMISE, key="third", model="other")) as ledger:
+    with opened(place, replace(PROMISE, key="third", model="other")) as ledger:
         assert ledger.labelled_audits() == []
 
 
-def test_a_promised_risk_above_a_half_can_be_broken(tmp_path):
-    with opened(tmp_path, replace(PROMISE, risk=0.6), audit_rate=1) as ledger:
+def test_a_promised_risk_above_a_half_can_be_broken(place):
+    with opened(place, replace(PROMISE, risk=0.6), audit_rate=1) as ledger:
         mark_wrong(ledger, serve(ledger, 30))
         assert "risk" in raised(ledger)
 
 
 @pytest.mark.parametrize("promise", [PROMISE, NO_PROFILE])
-def test_drift_from_the_profile_or_from_the_first_answers(tmp_path, promise):
+def test_drift_from_the_profile_or_from_the_first_answers(place, promise):
     draw = random.Random(0)
 
     def stream(ledger, times, top):
         for _ in range(times):
             serve(ledger, 1, confidence=top * draw.random(), calibrated=promise is PROMISE)
 
-    with opened(tmp_path, promise) as ledger:
+    with opened(place, promise) as ledger:
         stream(ledger, 300, 1)
         assert raised(ledger) == []
-    with opened(tmp_path, promise) as ledger:
+    with opened(place, promise) as ledger:
         stream(ledger, 150, 0.4)
         (alarm,) = ledger.alarms()
         assert (alarm.kind, "are lower" in alarm.message) == ("drift", True)
@@ -127,16 +128,16 @@ def test_drift_from_the_profile_or_from_the_first_answers(tmp_path, promise):
         assert raised(ledger) == (["drift"] if promise is PROMISE else [])
 
 
-def test_drift_ignores_what_is_not_comparable_with_the_baseline(tmp_path):
-    with opened(tmp_path) as ledger:
+def test_drift_ignores_what_is_not_comparable_with_the_baseline(place):
+    with opened(place) as ledger:
         serve(ledger, 60, confidence=0.01, calibrated=False)
         serve(ledger, 60, confidence=0.01, tool_calls=[ToolCall("f", "{}")])
         serve(ledger, 60, confidence=None, failure=Failed("the upstream is down"))
         assert raised(ledger) == []
 
 
-def test_answers_without_a_confidence_raise_drift(tmp_path):
-    with opened(tmp_path) as ledger:
+def test_answers_without_a_confidence_raise_drift(place):
+    with opened(place) as ledger:
         serve(ledger, 20, "abstain", None)
         (alarm,) = ledger.alarms()
         assert (alarm.kind, "no confidence" in alarm.message) == ("drift", True)
@@ -146,12 +147,12 @@ def test_answers_without_a_confidence_raise_drift(tmp_path):
 
 
 @pytest.mark.parametrize("promise", [PROMISE, NO_PROFILE])
-def test_another_upstream_model_is_reported_until_it_is_acknowledged(tmp_path, promise):
-    with opened(tmp_path, promise) as ledger:
+def test_another_upstream_model_is_reported_until_it_is_acknowledged(place, promise):
+    with opened(place, promise) as ledger:
         for name in ("shop-bot-may", None):
             serve(ledger, 1, served_as=name)
         assert raised(ledger) == []
-    with opened(tmp_path, promise) as ledger:
+    with opened(place, promise) as ledger:
         serve(ledger, 1, served_as="shop-bot-june")
         (alarm,) = ledger.alarms()
         assert "'shop-bot-june'" in alarm.message and "'shop-bot-may'" in alarm.message
@@ -161,3 +162,13 @@ def test_another_upstream_model_is_reported_until_it_is_acknowledged(tmp_path, p
         assert raised(ledger) == []
         serve(ledger, 1, served_as="shop-bot-july")
         assert raised(ledger) == ["model"]
+
+
+def test_a_label_feeds_the_promise_that_was_made_whoever_takes_it(place, caplog):
+    with opened(place, replace(PROMISE, route="shop"), audit_rate=1) as shop:
+        ids = serve(shop, ENOUGH)
+        with opened(place, replace(PROMISE, key="second", risk=0.9)) as other:
+            other.under(replace(PROMISE, route="shop", risk=None))  # The same, set by hand.
+            mark_wrong(other, ids)
+            assert (raised(shop), raised(other)) == (["risk"], [])
+    assert "Alarm on the route shop: More accepted answers were wrong" in caplog.text

@@ -5,8 +5,9 @@ from dataclasses import replace
 import pytest
 from fastapi import FastAPI
 from fastapi.testclient import TestClient
+from postgres import place as place
 from scipy.stats import binomtest
-from server.test_ledger import exchange, only, opened
+from server.test_ledger import PROMISE, exchange, only, opened
 
 from ptrue.data.questions import load_rows
 from ptrue.data.records import Message, Row, calls_in
@@ -14,11 +15,12 @@ from ptrue.errors import InputError
 from ptrue.server.review.routes import review_router
 
 CALL = '[{"id": "1", "function": {"name": "find", "arguments": "{}"}}]'
+on_one_database = pytest.mark.parametrize("place", ["sqlite"], indirect=True)
 
 
 @pytest.fixture
-def ledger(tmp_path):
-    with opened(tmp_path, audit_rate=1) as ledger:
+def ledger(place):
+    with opened(place, audit_rate=1) as ledger:
         yield ledger
 
 
@@ -31,6 +33,7 @@ def client(ledger):
 
 
 @pytest.mark.parametrize("header", ["", "Bearer ", "Bearer secre", "secret", b"Bearer s\xe9cret"])
+@on_one_database
 def test_every_route_with_data_needs_the_key(ledger, client, header):
     routes = [route for route in review_router(only(ledger), "k").routes if "/api/" in route.path]
     assert len(routes) == 8
@@ -40,11 +43,13 @@ def test_every_route_with_data_needs_the_key(ledger, client, header):
         assert (reply.status_code, reply.json()["error"]["type"]) == (401, "authentication_error")
 
 
+@on_one_database
 def test_an_empty_key_is_refused(ledger):
     with pytest.raises(InputError, match="empty"):
         review_router(only(ledger), "")
 
 
+@on_one_database
 def test_the_page_is_open_and_allows_only_its_own_scripts(client):
     del client.headers["Authorization"]
     page = client.get("/review")
@@ -67,6 +72,7 @@ def test_the_page_is_open_and_allows_only_its_own_scripts(client):
     ],
     ids=range(7),
 )
+@on_one_database
 def test_a_bad_verdict_changes_nothing(ledger, client, body, status):
     ledger.record("a", exchange())
     reply = client.post("/review/api/label", content=body)
@@ -128,3 +134,27 @@ def test_a_long_export_has_each_row_once(ledger):
         ledger.record(str(n), exchange())
         ledger.label(str(n), True)
     assert [row["id"] for row in ledger.labelled_audits()] == list(map(str, range(205)))
+
+
+def test_routes_share_the_queue_and_are_asked_for_afresh(ledger):
+    other = ledger.under(replace(PROMISE, route="help", model="helper", question="Is it kind?"))
+    routes = {"shop": (ledger, None), "help": (other, None)}
+    other.record("a", exchange(served_as="another model"))
+    app = FastAPI()
+    app.include_router(review_router(lambda: routes, "secret"))
+    headers = {"Authorization": "Bearer secret"}
+    with TestClient(app, "http://testserver/review/api", headers=headers) as client:
+        item = client.get("next").json()["item"]
+        assert (item["question"], item["route"]) == ("Is it kind?", "help")
+        status = client.post("label", json={"id": "a", "correct": True}).json()
+        assert (status["route"], status["alarms"]) == ("shop", [])
+        assert status["routes"] == [{"name": "shop", "alarms": 0}, {"name": "help", "alarms": 1}]
+        for query, count in (("", 0), ("?route=help", 1)):
+            assert client.get(f"overview{query}").json()["labelled"] == count
+            assert len(client.get(f"audits.jsonl{query}").text.splitlines()) == count
+        assert client.post("acknowledge/model?route=help").json()["route"] == "help"
+        assert other.alarms() == []
+
+        del routes["help"]
+        assert client.get("status?route=help").json()["route"] == "shop"
+        assert client.get("audits.csv?route=help").json()["error"]["code"] == "unknown_route"

@@ -6,7 +6,7 @@ import pytest
 from browser import chromium, serving, snapshot, tab
 from fastapi import FastAPI
 from playwright.sync_api import expect
-from server.test_ledger import exchange, only, opened
+from server.test_ledger import PROMISE, exchange, only, opened
 
 from ptrue.data.questions import load_rows
 from ptrue.data.records import Message, Row, calls_in
@@ -34,9 +34,9 @@ def browser():
 
 
 @contextmanager
-def visiting(browser, ledger, fragment=f"#key={KEY}", **options):
+def visiting(browser, ledger, fragment=f"#key={KEY}", routes=None, **options):
     app = FastAPI()
-    app.include_router(review_router(only(ledger), KEY))
+    app.include_router(review_router(routes or only(ledger), KEY))
     with serving(SameOrigin(app)) as url, tab(browser, **options) as page:
         page.goto(f"{url}/review{fragment}")
         yield page
@@ -264,3 +264,35 @@ def test_answers_outside_the_promise_are_shown_with_their_cause_and_errors(brows
                 for words in ("75% of released", "prompt differs", "3 of the 3"):
                     expect(page.locator(card)).to_contain_text(words)
                 snapshot(page, f"uncertified-{name}")
+
+
+def test_each_route_has_its_question_figures_alarms_and_export(browser, tmp_path):
+    with opened(tmp_path, replace(PROMISE, route="shop"), audit_rate=1) as shop:
+        other = shop.under(replace(PROMISE, route="help", risk=0.25, question="Is it kind?"))
+        other.record("a", exchange(answer="Answer a", served_as="another model"))
+        other.record("passed", exchange("unscored", None, sampled=False))
+        shop.record("b", exchange(answer="Answer b"))
+        routes = {"shop": (shop, None), "help": (other, None)}
+        with visiting(browser, shop, routes=lambda: routes) as page:
+            shows(page, "Answer a")
+            expect(page.locator("#question")).to_have_text("Is it kind?")
+            expect(page.locator("#routes")).to_be_hidden()
+            page.click("#right")
+            shows(page, "Answer b")
+            expect(page.locator("#question")).to_have_text(PROMISE.question)
+
+            page.click("[data-tab=alarms]")
+            expect(page.locator("#alarm-count")).to_have_text("1")
+            expect(page.get_by_text("No alarms here, but see help")).to_be_visible()
+            page.select_option("#route", label="help (1 alarm)")
+            page.get_by_role("button", name="Acknowledge").click()
+            expect(page.locator("#alarm-count")).to_be_hidden()
+
+            page.click("[data-tab=calibration]")
+            expect(page.locator(".tile strong").first).to_have_text("25%")
+            expect(page.locator("#decisions")).to_contain_text("unscored")
+            snapshot(page, "routes")
+            page.click("[data-tab=export]")
+            with page.expect_download() as download:
+                page.click("[data-export=jsonl]")
+            assert "Answer a" in download.value.path().read_text()

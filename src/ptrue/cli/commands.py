@@ -11,6 +11,7 @@ from ptrue.cli.audit import audit, certify
 from ptrue.cli.calibrate import calibrate
 from ptrue.cli.claims import claims
 from ptrue.cli.label import label
+from ptrue.cli.ledger import move_ledger
 from ptrue.cli.report import report
 from ptrue.cli.score import score
 from ptrue.cli.serve import serve
@@ -43,6 +44,7 @@ def _ptrue(
 train = Typer(no_args_is_help=True, help="Train a model to know what it knows.")
 for command in (audit, certify, ask, calibrate, score, report, claims, label, serve, study):
     app.command()(command)
+app.command()(move_ledger)
 for trainer in (*train_heads.COMMANDS, *train_scoring.COMMANDS):
     train.command()(trainer)
 app.add_typer(train, name="train")

@@ -1,6 +1,7 @@
 """`ptrue.certify`."""
 
 import os
+import re
 from collections.abc import Mapping
 from contextlib import nullcontext
 
@@ -77,6 +78,9 @@ def certify(
 
 def table_of(data: Source, limit: int | None) -> Table:
     """A gateway's database stands for its labelled audits."""
-    if isinstance(data, str | os.PathLike) and is_ledger(path := expanded(data)):
-        return read_ledger(path).head(limit)
+    if isinstance(data, str | os.PathLike):
+        if re.match(r"postgres[\w+]*:/", name := os.fspath(data), re.IGNORECASE):
+            return read_ledger(name).head(limit)
+        if is_ledger(path := expanded(data)):
+            return read_ledger(path).head(limit)
     return as_table(data).head(limit)

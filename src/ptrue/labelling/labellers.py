@@ -20,6 +20,7 @@ from ptrue.labelling.by_person import Page
 from ptrue.labelling.file_desk import FileDesk
 from ptrue.labelling.journal import Journal, beside
 from ptrue.observer.findings import doubtful_in
+from ptrue.server.ledger.database import is_url
 
 LabelFunction = Callable[[dict[str, Any]], bool | None]
 
@@ -39,7 +40,9 @@ Labeller = Callable[[Errand], Labels]
 def journal_for(source: Source, verdicts: str | os.PathLike[str] | None) -> Journal | None:
     if verdicts is not None:
         return Journal(expanded(verdicts))
-    return Journal(beside(expanded(source))) if isinstance(source, str | os.PathLike) else None
+    if isinstance(source, str | os.PathLike) and not is_url(source):
+        return Journal(beside(expanded(source)))
+    return None
 
 
 @contextmanager

@@ -55,6 +55,6 @@ def connect_existing(db: str | Path) -> Database:
 
 def _as_path(db: str | Path) -> Path:
     """`Path` turns the // of a URL into one slash."""
-    if re.match(r"postgres(ql)?:|.*\bpassword\s*=", str(db)):
+    if re.match(r"postgres[\w+]*:|.*\bpassword\s*=", str(db), re.IGNORECASE):
         raise InputError(f"The ledger's name looks like a server's, but is not a URL. {_REMEDY}")
     return Path(db)

@@ -7,7 +7,7 @@ import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -86,12 +86,12 @@ class LedgerFile(Database):
                 if stopped.wait(0.001):
                     break
         if erased or self._in_log:
-            with self._lock, self._guarded(), self._setting("busy_timeout", 0, 1000 * PATIENCE):
+            with self.lock, self._guarded(), self._waiting(0):
                 being_read = self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
             self._in_log = bool(being_read)
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._db.close()
 
     def _allow_shrinking(self) -> None:
@@ -105,10 +105,11 @@ class LedgerFile(Database):
 
     @contextmanager
     def _begin(self, mode: Mode, patience: float | None) -> Iterator[Transaction]:
+        synced, hurried = mode == "synced", patience not in (None, PATIENCE)
         with (
             self._guarded(),
-            self._setting("synchronous", "FULL" if mode == "synced" else "NORMAL", "NORMAL"),
-            self._setting("busy_timeout", 1000 * (patience or PATIENCE), 1000 * PATIENCE),
+            self._setting("synchronous", "FULL", "NORMAL") if synced else nullcontext(),
+            self._waiting(patience or 0) if hurried else nullcontext(),
             self._db,
         ):
             self._db.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
@@ -116,11 +117,11 @@ class LedgerFile(Database):
             if mode == "trial":
                 self._db.rollback()
 
+    def _waiting(self, seconds: float) -> AbstractContextManager[None]:
+        return self._setting("busy_timeout", round(1000 * seconds), round(1000 * PATIENCE))
+
     @contextmanager
     def _setting(self, name: str, value: object, usual: object) -> Iterator[None]:
-        if value == usual:
-            yield
-            return
         self._db.execute(f"PRAGMA {name} = {value}")
         try:
             yield
@@ -128,7 +129,7 @@ class LedgerFile(Database):
             self._db.execute(f"PRAGMA {name} = {usual}")
 
     def _run(self, script: str) -> None:
-        with self._lock, self._guarded():
+        with self.lock, self._guarded():
             self._db.executescript(script)
 
     def _pragma(self, name: str) -> int:
@@ -161,6 +162,10 @@ class _Transaction(Transaction):
 
     def execute(self, query: str, values: Sequence[object] = ()) -> Cursor:
         return self._db.execute(_translated(query), values)
+
+    def insert(self, query: str, values: Sequence[object]) -> int | None:
+        added = self._db.execute(query, values)  # RETURNING takes longer.
+        return added.lastrowid if added.rowcount else None
 
     def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None:
         self._db.executemany(_translated(query), rows)
@@ -198,8 +203,7 @@ class _Transaction(Transaction):
 
 @lru_cache(256)
 def _translated(query: str) -> str:
-    """SQLite has `octet_length` only from version 3.43."""
-    return re.sub(r"octet_length\((\w+)\)", r"length(CAST(\1 AS BLOB))", query)
+    return re.sub(r"\bbytes\((\w+)\)", r"length(CAST(\1 AS BLOB))", query)
 
 
 def _foreign(name: str) -> InputError:

@@ -78,9 +78,9 @@ class Ledger:
         names = (storable(id), indexable(alias) if alias else None, self.promise.key)
 
         def write(db: Transaction) -> None:
-            seq = db.value(
+            seq = db.insert(
                 "INSERT INTO exchanges (id, alias, promise, time, decision, confidence, certified, "
-                "queued) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING RETURNING seq",
+                "queued) VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING",
                 (*names, now, result.decision, result.confidence, result.certified, queued),
             )
             if seq is None:

@@ -45,8 +45,8 @@ class Monitor:
         terms = (self.key, route, model, promise.risk, promise.question)
         db.execute(
             "INSERT INTO promises (key, route, model, risk, question, bets, seen, served) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT (key) DO UPDATE SET risk = excluded.risk, question = excluded.question",
+            "VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key) DO UPDATE "
+            "SET risk = coalesce(excluded.risk, promises.risk), question = excluded.question",
             (*terms, _NO_BETS, self._baseline, served),
         )
 

@@ -57,7 +57,7 @@ class Postgres(Database):
         """A table keeps its size when rows go, so past the limit the text itself is measured."""
         tables = " + ".join(f"pg_total_relation_size('{table}')" for table in _TEXTS)
         texts = " + ".join(
-            f"(SELECT coalesce(sum(octet_length({column})), 0) FROM {table})"
+            f"(SELECT coalesce(sum(bytes({column})), 0) FROM {table})"
             for table, column in _TEXTS.items()
         )
         with self.reading() as db:
@@ -70,7 +70,7 @@ class Postgres(Database):
         """The server's own vacuuming does this."""
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._closed = True
             if self._db:
                 self._db.close()
@@ -100,7 +100,7 @@ class Postgres(Database):
         if (began := time.monotonic()) < until:
             raise PtrueError(message)
         defaults = {"connect_timeout": _CONNECT_SECONDS, "application_name": "ptrue"}
-        options = defaults | self._options | {"client_encoding": "UTF8"}
+        options: dict[str, Any] = defaults | self._options | {"client_encoding": "UTF8"}
         try:
             self._db = psycopg.connect(autocommit=True, row_factory=_records, **options)
         except psycopg.Error as error:
@@ -156,6 +156,10 @@ class _Transaction(Transaction):
 
     def execute(self, query: str, values: Sequence[object] = ()) -> Cursor:
         return self._db.execute(_translated(query), list(map(_escaped, values)))
+
+    def insert(self, query: str, values: Sequence[object]) -> int | None:
+        seq: int | None = self.value(f"{query} RETURNING seq", values)
+        return seq
 
     def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None:
         values = [list(map(_escaped, row)) for row in rows]
@@ -230,7 +234,8 @@ def _unescaped(value: Any) -> Any:
 
 @lru_cache(256)
 def _translated(query: str) -> str:
-    return re.sub(r" INDEXED BY \w+", "", query).replace("?", "%s")
+    query = re.sub(r" INDEXED BY \w+", "", query)
+    return re.sub(r"\bbytes\(", "pg_column_size(", query).replace("?", "%s")
 
 
 def _opening(mode: Mode, patience: float | None) -> str:

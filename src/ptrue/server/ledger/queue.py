@@ -58,7 +58,8 @@ def label(db: Transaction, row: Record, correct: bool | None, correction: str | 
             "UPDATE items INDEXED BY items_waiting SET seen = 2 "
             "WHERE waiting AND audit AND seen < 2 AND seq < ? AND EXISTS ("
             "SELECT 1 FROM exchanges JOIN promises ON key = promise "
-            "WHERE exchanges.seq = items.seq AND route = (SELECT route FROM promises WHERE key = ?))",
+            "WHERE exchanges.seq = items.seq "
+            "AND route = (SELECT route FROM promises WHERE key = ?))",
             (row["seq"], row["promise"]),
         )
     if row["audit"] and row["correct"] != correct:

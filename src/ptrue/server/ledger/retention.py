@@ -67,16 +67,16 @@ class Retention:
     def _trim_text(self) -> int:
         """Past the size limit, conversations go first, then comments and items, and audits last."""
         excess, erased = self._database.bytes_over(MAX_BYTES), 0
-        for action, size, table, which in (
-            ("DELETE FROM turns", "size", "turns", "TRUE"),
-            (_NO_COMMENT, "octet_length(comment)", "feedback", "comment IS NOT NULL"),
-            ("DELETE FROM items", "octet_length(body)", "items", "NOT audit"),
-            ("DELETE FROM items", "octet_length(body)", "items", "TRUE"),
+        for action, text, table, which in (
+            ("DELETE FROM turns", "body", "turns", "TRUE"),
+            (_NO_COMMENT, "comment", "feedback", "comment IS NOT NULL"),
+            ("DELETE FROM items", "body", "items", "NOT audit"),
+            ("DELETE FROM items", "body", "items", "TRUE"),
         ):
             last = 0
             while excess > 0 and not self._stopped.is_set():
                 with self._database.writing() as db:
-                    query = f"SELECT seq, {size} FROM {table} WHERE {which} AND seq > ?"
+                    query = f"SELECT seq, bytes({text}) FROM {table} WHERE {which} AND seq > ?"
                     oldest = db.execute(f"{query} ORDER BY seq LIMIT 10", (last,)).fetchall()
                     if not oldest:
                         break

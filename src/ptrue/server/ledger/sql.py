@@ -1,6 +1,8 @@
 """What the ledger needs from a database.
 
 Queries are written once, with ? for each value, in the SQL that SQLite and PostgreSQL share.
+They may also use INDEXED BY, and `bytes(column)` for the room that a text takes.
+
 Nothing is kept in memory between transactions, and only one writes at a time, so several
 gateways may share a database.
 """
@@ -59,6 +61,10 @@ class Transaction(ABC):
     @abstractmethod
     def execute_many(self, query: str, rows: Iterable[Sequence[object]]) -> None: ...
 
+    @abstractmethod
+    def insert(self, query: str, values: Sequence[object]) -> int | None:
+        """The new row's `seq`, or None if no row was added."""
+
     def value(self, query: str, values: Sequence[object] = ()) -> Any:
         """The first column of the first row, or None."""
         row = self.execute(query, values).fetchone()
@@ -89,13 +95,13 @@ class Database(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         """Holds no password."""
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         self._full = "", 0.0
 
     @contextmanager
     def transaction(self, mode: Mode, patience: float | None = PATIENCE) -> Iterator[Transaction]:
         """`patience` is the seconds that any one wait may take."""
-        if not self._lock.acquire(timeout=patience or -1):
+        if not self.lock.acquire(timeout=patience or -1):
             raise PtrueError(
                 f"The ledger {self.name} has been busy for {patience:g} s. Check that its disk or "
                 "its server responds."
@@ -107,7 +113,7 @@ class Database(ABC):
             self._full = str(error), time.monotonic() + _FULL_SECONDS
             raise
         finally:
-            self._lock.release()
+            self.lock.release()
         for warning in db.warnings:
             _log.warning(warning)
 

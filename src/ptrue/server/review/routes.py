@@ -44,7 +44,7 @@ def review_router(routes: Callable[[], Mapping[str, Route]], key: str) -> APIRou
         """A page whose route has gone is moved to the first."""
         current = routes()
         alarms = {name: ledger.alarms() for name, (ledger, _) in current.items()}
-        name = route if route in current else next(iter(current))
+        name = route if route is not None and route in current else next(iter(current))
         ledger, _ = current[name]
         return {
             "mode": "gateway",

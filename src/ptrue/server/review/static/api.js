@@ -15,6 +15,10 @@ export class ApiError extends Error {
   }
 }
 
+// A gateway with several routes has an overview, alarms and an export for each.
+let route = null;
+export const chooseRoute = (name) => (route = name ?? null);
+
 export const hasKey = () => sessionStorage.getItem(STORED) !== null;
 export const setKey = (key) => sessionStorage.setItem(STORED, key.trim());
 export const forgetKey = () => sessionStorage.removeItem(STORED);
@@ -41,7 +45,9 @@ export async function request(path, body) {
     options.headers["Content-Type"] = "application/json";
     Object.assign(options, { method: "POST", body: JSON.stringify(body) });
   }
-  const response = await fetch(`review/api/${path}`, options).catch(() => {
+  const url = new URL(`review/api/${path}`, location.href);
+  if (route !== null) url.searchParams.set("route", route);
+  const response = await fetch(url, options).catch(() => {
     throw new ApiError(0, "The server does not answer. Check that it is running, then try again.");
   });
   if (response.ok) return response;

@@ -29,7 +29,7 @@ function tiles({ decisions, threshold, risk, observed_risk: seen, labelled, audi
         risk !== null && seen.low > risk ? "broken" : "")
       : tile("Observed risk", "Unknown", "No certified, accepted audit is labelled yet"),
     tile("Coverage", total ? percent(decisions.accept / total) : "Unknown",
-      `${count(decisions.accept)} of ${count(total)} answers accepted`),
+      `${count(decisions.accept)} of ${count(total)} ${decisions.unscored ? "scored " : ""}answers accepted`),
     tile("Audits labelled", count(labelled), `${percent(audit_rate)} of answers are drawn`),
   ];
 }
@@ -86,7 +86,7 @@ function table(bins) {
 }
 
 function bars(decisions) {
-  const max = Math.max(1, decisions.accept + decisions.abstain + decisions.review);
+  const max = Math.max(1, Object.values(decisions).reduce((sum, value) => sum + value));
   return Object.entries(decisions).flatMap(([name, value]) => [
     html("span", {}, name),
     html("progress", { max, value, class: name, "aria-label": name }),

@@ -44,7 +44,7 @@ function sources({ context, passages }) {
 export const verdictName = (verdict) => ({ true: "Right", false: "Wrong", skip: "Skipped" })[verdict];
 
 export function showItem(item, question) {
-  $("about").textContent = about(item).filter(Boolean).join(" · ");
+  $("about").textContent = [item.route, ...about(item)].filter(Boolean).join(" · ");
   show("conversation", ...item.messages.map(turn));
   show(
     "given",
@@ -52,7 +52,7 @@ export function showItem(item, question) {
     item.references.length && block("context", "Reference", item.references.join("\n")),
     block("answer", item.tool_call ? "Tool call to judge" : "Answer to judge", item.answer, item.unsupported),
   );
-  $("question").textContent = item.tool_call ? "Are these the right calls, with the right arguments?" : question;
+  $("question").textContent = item.tool_call ? "Are these the right calls, with the right arguments?" : item.question ?? question;
   const asked = [...$("conversation").querySelectorAll(".user")].at(-1);
   $("conversation").scrollTop = asked?.offsetTop ?? 0;
   scrollTo(0, 0);

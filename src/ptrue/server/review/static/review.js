@@ -1,4 +1,4 @@
-import { call, forgetKey, hasKey, request, setKey, takeKeyFromLink } from "./api.js";
+import { call, chooseRoute, forgetKey, hasKey, request, setKey, takeKeyFromLink } from "./api.js";
 import { showCalibration } from "./calibration.js";
 import { $, count, html, note, show, when } from "./dom.js";
 import { Queue } from "./queue.js";
@@ -32,6 +32,7 @@ function select(name) {
     $(tab.dataset.tab).hidden = tab.dataset.tab !== name;
     tab.ariaCurrent = tab.dataset.tab === name ? "page" : null;
   }
+  $("routes").hidden = [null, "queue"].includes(name) || $("route").length < 2;
 }
 
 function lock() {
@@ -43,18 +44,35 @@ function lock() {
 }
 
 function showStatus(latest) {
-  const changed = JSON.stringify(latest.alarms) !== JSON.stringify(status?.alarms);
+  const [alarmed, rerouted] = ["alarms", "routes"].map((part) =>
+    JSON.stringify(latest[part]) !== JSON.stringify(status?.[part]));
+  if (latest.route !== status?.route) forgetCertification();
   status = latest;
-  $("title").textContent = status.title;
+  chooseRoute(status.route);
+  if (rerouted) showRoutes(status.routes);
+  $("route").value = status.route;
+  $("title").textContent = $("route").length > 1 ? "" : status.title;
   $("waiting").textContent = count(status.waiting);
   $("tabs").hidden = status.mode === "label";
   queue.update(status);
-  if (changed) showAlarms(status.alarms);
+  if (alarmed || rerouted) showAlarms(status.alarms);
+}
+
+function forgetCertification() {
+  $("risk").value = "";
+  show("outcome");
+}
+
+function showRoutes(routes) {
+  const total = routes.reduce((sum, { alarms }) => sum + alarms, 0);
+  $("alarm-count").textContent = total;
+  $("alarm-count").hidden = !total;
+  show("route", ...routes.map(({ name, alarms }) => html("option", { value: name },
+    alarms ? `${name} (${alarms} ${alarms === 1 ? "alarm" : "alarms"})` : name)));
 }
 
 function showAlarms(alarms) {
-  $("alarm-count").textContent = alarms.length;
-  $("alarm-count").hidden = !alarms.length;
+  const elsewhere = (status.routes ?? []).filter((route) => route.alarms).map(({ name }) => name);
   const cards = alarms.map(({ test, message, time }) => {
     const button = html("button", {}, "Acknowledge");
     button.onclick = () => attempt(async () => showStatus(await call(`acknowledge/${test}`, {})));
@@ -63,7 +81,8 @@ function showAlarms(alarms) {
       html("div", { class: "row spread" },
         note(`Since ${when(time)}. Acknowledging restarts this test.`), button));
   });
-  const calm = html("div", { class: "card empty" }, html("h2", {}, "No alarms"),
+  const calm = html("div", { class: "card empty" },
+    html("h2", {}, elsewhere.length ? `No alarms here, but see ${elsewhere.join(", ")}` : "No alarms"),
     note("Confidences and the upstream model are watched on every answer. " +
       "The promised risk is watched only as audits are labelled."));
   show("alarm-list", ...(cards.length ? cards : [calm]));
@@ -116,6 +135,10 @@ for (const tab of tabs) tab.onclick = () => open(tab.dataset.tab);
 for (const button of document.querySelectorAll("[data-export]")) {
   button.onclick = () => attempt(() => download(button.dataset.export));
 }
+$("route").onchange = () => {
+  chooseRoute($("route").value);
+  open();
+};
 $("recertify").onsubmit = (event) => {
   event.preventDefault();
   attempt(recertify);
