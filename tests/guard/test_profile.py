@@ -24,7 +24,7 @@ def members(path):
 def test_a_profile_is_json_and_safetensors_with_none_of_the_rows_text(path):
     content = members(path)
     assert list(content) == ["profile.json", "probes.safetensors"]
-    assert json.loads(content["profile.json"])["version"] == 5
+    assert json.loads(content["profile.json"])["version"] == 6
     assert b"Question " not in content["profile.json"]
     assert b"item " not in content["profile.json"]
 
@@ -52,7 +52,7 @@ def test_damage_is_either_reported_or_harmless(path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda c: c.update(version=6), "from a newer ptrue"),
+        (lambda c: c.update(version=7), "from a newer ptrue"),
         (lambda c: c.pop("scorer"), "scorer: Field required"),
         (lambda c: c["terms"].update(threshold=-1), "outside 0 to 1"),
         (lambda c: c["scorer"]["first"].update(bias=float("nan")), "not a finite number"),
