@@ -12,7 +12,7 @@ import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -21,6 +21,7 @@ import numpy as np
 from scipy.stats import binomtest
 
 import ptrue
+from benchmarks.gated_traffic import audit, released_risk
 from benchmarks.options import positive
 from benchmarks.traffic import (
     Kind,
@@ -49,12 +50,19 @@ class Setting:
     """Whether they are logged answers, which the shipped observer's head scores."""
     frozen: bool = False
     """Whether `certify` makes the profile, in place of `calibrate`."""
+    mode: str | None = None
+    """That of a gateway whose audits are certified, and which then serves the profile."""
 
 
 _POPULAR_WRONG = slope(0.8, 0.0, 0.8, power=2) + popular(0.2, (12, 14, 16, 18), wrong=1)
 _CONVERSATIONS = slope(0.9, 0.0, 0.3) + slope(0.1, 0.05, 1, turns=5)
 _POPULAR = popular(0.06, (8, 12), wrong=1)
 _AUDITED = with_second_model(slope(0.94, 0.02, 0.6) + _POPULAR)
+_TWO_SENTENCES = [
+    replace(kind, share=kind.share / 2, doubt=(kind.doubt[0], doubt), wrong=(kind.wrong[0], wrong))
+    for kind in slope(1.88, 0.0, 0.8, power=2)[::2] + popular(0.06, (10, 14), wrong=1)
+    for doubt, wrong in ((0, 0.02), (36, 0.7))
+]
 SETTINGS = {
     "distinct": Setting(slope(1, 0.05, 0.6)),
     "ample": Setting(slope(1, 0.0, 0.5)),
@@ -73,6 +81,10 @@ SETTINGS = {
     "certify": Setting(_POPULAR_WRONG, observed=True, frozen=True),
     "certify-column": Setting(_CONVERSATIONS, conversations=2000, frozen=True),
     "recertify": Setting(slope(0.94, 0.02, 0.6) + _POPULAR, audited=True, frozen=True),
+    **{
+        mode: Setting(_TWO_SENTENCES, conversations=400, observed=True, mode=mode)
+        for mode in ("hold", "flag", "checked")
+    },
 }
 
 
@@ -86,6 +98,12 @@ def run(setting: Setting, seed: int) -> tuple[float, float]:
     ):
         kinds = setting.kinds
         rows = draw(kinds, setting.conversations, rng)
+        terms: dict[str, Any] = {"risk": RISK, "delta": DELTA, "seed": seed, "progress": False}
+        if setting.mode:
+            db = Path(folder, "ledger")
+            asyncio.run(audit([row["question"] for row in rows], db, setting.mode, rng))
+            profile = ptrue.certify(db, "grounded", **terms)
+            return asyncio.run(released_risk(profile, kinds, db, setting.mode))
         options, earlier = setting.options, None
         in_column = setting.frozen and not (setting.audited or setting.observed)
         if setting.audited:
@@ -96,7 +114,6 @@ def run(setting: Setting, seed: int) -> tuple[float, float]:
             rows = [row | logged(row["question"]) for row in rows]
             options = {"model": None, "signals": "grounded", "system": None}
         if setting.frozen:
-            terms: dict[str, Any] = {"risk": RISK, "delta": DELTA, "seed": seed, "progress": False}
             scorer, labels = "grounded" if setting.observed else earlier, None if earlier else 150
             guard = ptrue.load(ptrue.certify(rows, scorer, labels=labels, **terms))
         else:
@@ -123,12 +140,15 @@ async def _audits(
 
     Its reviewer skips a third of the wrong answers.
     """
+    from ptrue.data.records import Message, Row
     from ptrue.server.chat import Chat
     from ptrue.server.ledger.ledger import Ledger
+    from ptrue.server.settings import Gating
 
-    chat, asked = Chat(guard), [row["question"] for row in rows]
-    work = [chat.complete(question, {}) for question in asked]
-    work += [chat.score(question, "alpha") for question in asked[::5]]
+    chat = Chat(guard, Gating())
+    asked = [Row((Message("user", row["question"]),)) for row in rows]
+    work = [chat.judge(row) for row in asked]
+    work += [chat.score(replace(row, answer="alpha")) for row in asked[::5]]
     exchanges = await asyncio.gather(*work)
     with closing(Ledger(folder / "ledger", chat.promise, seed=int(rng.integers(10**9)))) as ledger:
         for place, index in enumerate(rng.permutation(len(work))):

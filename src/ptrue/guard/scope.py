@@ -122,6 +122,9 @@ def of_guard(spec: ProfileSpec, steps: Sequence[PolicyStep], fitted: int) -> Ite
     for then, now in pairs:
         if then != now:
             yield Caveat("precision_changed", f"the profile was calibrated in {then}, not {now}")
+    known, judge = spec.judge or spec.model, steps[0].setup.judge
+    if known.base_url and judge.remote and judge.identity.fields != known.fields:
+        yield Caveat("settings_changed", "the judge's request fields differ from the profile's")
     if not fitted == len(steps) == len(expected) or not steps[0].rule.same_as(spec.first_rule):
         yield Caveat("policy_changed", "the policy differs from the profile's")
 

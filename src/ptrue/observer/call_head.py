@@ -81,11 +81,12 @@ def read_turn(matcher: Model, row: Row, tools: Sequence[Tool]) -> Job[Turn | Mis
     arguments = [arguments_of(call, schemas.get(call.name, {}), known) for call in row.calls]
     # Later in a conversation, the last request may be no more than "Yes, please".
     fresh = all(turn.role != "assistant" for turn in row.messages)
-    calls = []
+    calls, made = [], set(map(call_text, since))
     for index, call in enumerate(row.calls):
         described = f"{about[call.name]} {schemas.get(call.name, '')}"
         fit = np.array(_fit(request, call, described, near))
-        again = call_text(call) in map(call_text, [*since, *row.calls[:index]])
+        again = call_text(call) in made
+        made.add(call_text(call))
         rest = [fresh, bool(tools), again, np.log(len(row.calls)), *_support(arguments[index])]
         calls.append(np.concatenate([fit * fresh, fit * (not fresh), rest]))
     missing = _gaps(row, request, [*since, *row.calls], about, schemas, near) if tools else None

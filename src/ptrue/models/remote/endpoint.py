@@ -66,8 +66,6 @@ class Endpoint:
             wanted |= {"seed": request.seed % 2**31, **_WHOLE_DISTRIBUTION}
         if request.states and fields.get("logprobs", True):
             wanted |= {"logprobs": True, "top_logprobs": TOP}
-        if "messages" in fields:  # A client's whole request, to which nothing is added.
-            wanted = {}
         limited = "max_tokens" in fields or "max_completion_tokens" in fields
         limit = None if limited else request.max_tokens
         # A judge that writes its verdict out does so greedily, and no signal reads its tokens.

@@ -77,8 +77,7 @@ class RemoteModel:
 
     def check(self, request: Request) -> None:
         """Only the server knows its context length, and refuses what is longer."""
-        whole = isinstance(request, Generate) and "messages" in (request.fields or ())
-        if self.name == ANY_MODEL.name and not whole:
+        if self.name == ANY_MODEL.name:
             raise InputError("A server is given, but no model. Name the served model with -m.")
         if (size := _characters(request)) > MOST_CHARACTERS:
             raise InputError(

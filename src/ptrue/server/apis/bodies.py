@@ -5,9 +5,7 @@ from typing import Annotated, Any, Self, TypeVar
 from pydantic import (
     BaseModel,
     ConfigDict,
-    Discriminator,
     Field,
-    Tag,
     ValidationError,
     ValidatorFunctionWrapHandler,
     WrapValidator,
@@ -70,21 +68,13 @@ class Tool(_Open):
     function: Function
 
 
-class OtherTool(_Open):
-    """A custom tool, or one that the provider runs."""
-
-    type: str
-
-
-def _kind_of_tool(tool: Any) -> str:
-    other = isinstance(tool, dict) and tool.get("type", "function") != "function"
-    return "other" if other else "function"
+def _functions_only(tool: Any, usual: ValidatorFunctionWrapHandler) -> Any:
+    """A custom tool, or one that the provider runs, has a form of its own."""
+    kind = tool.get("type") if isinstance(tool, dict) else None
+    return tool if isinstance(kind, str) and kind != "function" else usual(tool)
 
 
-AnyTool = Annotated[
-    Annotated[Tool, Tag("function")] | Annotated[OtherTool, Tag("other")],
-    Discriminator(_kind_of_tool),
-]
+AnyTool = Annotated[Tool, WrapValidator(_functions_only)]
 Objects = Annotated[list[dict[str, Any]], Field(fail_fast=True)]
 
 
