@@ -48,6 +48,12 @@ def _cores(reference: str) -> Iterator[str]:
         yield from sides
 
 
+def has_aside(alias: Text) -> bool:
+    """Whether it holds brackets, or a remark such as ", who was king"."""
+    written = "".join(token.gap + token.written for token in alias.tokens)
+    return "(" in written or bool(_REMARK.search(written))
+
+
 def _without_region(reference: str, answer: str) -> Iterator[str]:
     """From "Fenway Park, Boston", Fenway Park, unless the answer puts it somewhere else."""
     place, _, region = reference.partition(", ")

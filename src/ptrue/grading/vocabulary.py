@@ -71,6 +71,16 @@ _SAME = (
     *("aluminium aluminum", "defence defense", "plough plow", "tyre tire", "whisky whiskey"),
 )
 VARIANTS = {word: _set(same) - {word} for same in _SAME for word in same.split()}
+_NICKNAMES = (
+    *("james jim jimmy jamie", "william bill billy will willie", "robert bob bobby rob robbie"),
+    *("richard dick rick ricky", "edward ed eddie ted teddy", "thomas tom tommy", "joseph joe"),
+    *("john jack johnny jon", "michael mike mick mickey", "charles charlie chuck", "david dave"),
+    *("anthony antony tony", "stephen steven steve", "elizabeth liz beth betty", "peter pete"),
+    *("margaret maggie", "katherine catherine kate kathy", "andrew andy", "daniel dan danny"),
+    *("christopher chris", "nicholas nick", "alexander alex", "benjamin ben", "samuel sam"),
+    *("frederick fred freddie", "kenneth ken kenny", "ronald ron ronnie", "vincent vince"),
+)
+FORENAMES = {name: same.split()[0] for same in _NICKNAMES for name in same.split()}
 # A reply that opens with one of a pair gives the other.
 VERDICTS = {"true": "yes", "yes": "true", "false": "no", "no": "false", "none": "0", "0": "none"}
 
