@@ -30,7 +30,7 @@ def main() -> None:
         {"question": r.question, "reference": list(r.references)} for r in trivia(0, FIT_ROWS)
     ]
     settings = {"model": options.model, "signals": options.signals, "risk": options.risk}
-    settings |= {"precision": "float32", "progress": False}
+    settings |= {"precision": "float32", "grader": "match", "progress": False}
 
     figures: dict[str, list[list[float]]] = {}
     for split in range(options.splits):

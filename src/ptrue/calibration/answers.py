@@ -13,6 +13,7 @@ import numpy as np
 from ptrue.calibration import run_folder, sufficiency
 from ptrue.calibration.collect import Collector
 from ptrue.calibration.cost import estimate
+from ptrue.calibration.grader_choice import choose_grader
 from ptrue.calibration.pipeline import learn
 from ptrue.calibration.sampling import Sample, require_untrained
 from ptrue.calibration.sufficiency import answer_source, cautions, has_long_answers
@@ -127,6 +128,7 @@ def calibrate(
     rows, split = sample.rows, sample.split(rng)
     target = Target(risk, delta, budget, len(split.certify), found.certifiable)
     sufficiency.check_rows(sample, target)
+    grader = grader or choose_grader(rows, has_judge=bool(judge or base_url), progress=progress)
     if grader != JUDGE:  # Before a model is downloaded.
         sufficiency.check_references(rows, marker := find_grader(grader))
     source = "given" if found.task else answer_source(rows)
@@ -135,7 +137,7 @@ def calibrate(
     # Given answers and the observer's signals call for no language model.
     alone = named is not None and all(observe([signal]) for signal in named)
     unnamed = not (model or base_url or judge or panel or saved or own_answers or found.task)
-    observing = alone and unnamed and source == "given"
+    observing = alone and unnamed and source == "given" and grader != JUDGE
     if observing:
         model, task = ANY_MODEL.name, prompt.over(AS_SENT)
     elif found.task or (source == "given" and (base_url is not None or own_answers)):

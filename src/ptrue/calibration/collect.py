@@ -6,6 +6,7 @@ from itertools import islice
 from typing import TypeVar
 
 from ptrue.data.records import Row
+from ptrue.grading.choosing import BY_WORDS
 from ptrue.grading.grader import Grader
 from ptrue.grading.match import MATCH
 from ptrue.models.jobs import by_model, recorded
@@ -46,7 +47,7 @@ class Collector:
         self._grades.update((pair, label) for pair, label in given.items() if label is not None)
         new = [pair for pair, label in given.items() if label is None]
         jobs = (self.grader.grade(row, answer) for row, answer in new)
-        label = "" if self.grader is MATCH else "Grading"
+        label = "" if self.grader.name in BY_WORDS else "Grading"
         self._grades.update(zip(new, self.run(jobs, len(new), label), strict=True))
         return [self._grades[x.row, x.answer] if isinstance(x, Attempt) else x for x in attempts]
 

@@ -6,13 +6,14 @@ import re
 from collections.abc import Sequence
 from statistics import median
 
+from ptrue.calibration.grader_choice import survey_of
 from ptrue.calibration.sampling import Sample
 from ptrue.data.cells import at
 from ptrue.data.records import Row
 from ptrue.data.split import Split, question_ids
 from ptrue.errors import InputError
-from ptrue.grading.grader import Grader
-from ptrue.grading.match import MATCH
+from ptrue.grading.choosing import BY_WORDS
+from ptrue.grading.grader import Direct, Grader
 from ptrue.models.protocol import Missing
 from ptrue.policy.spec import Policy, Rule
 from ptrue.profiles.profile import AnswerSource
@@ -74,9 +75,10 @@ def check_references(rows: Sequence[Row], grader: Grader) -> None:
         with at(row.where):
             grader.check(row)
     # Given answers that all fare alike can be found now, unless grading them costs something.
-    if answer_source(rows) == "given" and (grader is MATCH or not unlabelled):
+    if answer_source(rows) == "given" and (grader.name in BY_WORDS or not unlabelled):
         labels = [bool(row.correct) for row in rows if row.correct is not None]
-        labels += [MATCH.decide(row, row.answer or "") is True for row in unlabelled]
+        if isinstance(grader, Direct):
+            labels += [grader.decide(row, row.answer or "") is True for row in unlabelled]
         _require_both(labels, "answers")
 
 
@@ -115,7 +117,8 @@ def _require_both(labels: Sequence[bool | Missing], noun: str, least: int = 1) -
     remedy = (
         "Add harder questions, or more of them."
         if common == "right"
-        else "Check the references and the prompt, add easier questions, or use a stronger model."
+        else "Check the references, the grader and the prompt, add easier questions, "
+        "or use a stronger model."
     )
     raise InputError(f"{cause}, so there is too little to tell the two apart by. {remedy}")
 
@@ -166,4 +169,6 @@ def cautions(rows: Sequence[Row], grader: Grader) -> list[str]:
             f"The answers are long, and the grader `{grader.name}` suits short ones, so many "
             "labels will be wrong. Use --grader judge, or label the answers with `ptrue label`."
         )
+    else:
+        found += survey_of(rows).cautions(grader.name)
     return found

@@ -35,7 +35,7 @@ def calibrate(
     ] = None,
     grader: Annotated[
         str | None,
-        Option(help="What decides right and wrong: match, exact, number, math, code, judge..."),
+        Option(help="What decides right and wrong. By default, one that suits the references."),
     ] = None,
     by: Annotated[
         str | None, Option(metavar="COLUMN", help="Also certify a threshold for each group.")

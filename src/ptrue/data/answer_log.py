@@ -11,7 +11,8 @@ from typing import Any, Self
 from ptrue.data.audits import CLIENT, NOT_REACHED, ORIGIN, read_audits
 from ptrue.data.cells import as_label, as_text, at, is_blank
 from ptrue.data.columns import find_columns, named_column
-from ptrue.data.questions import RowReader, find_roles
+from ptrue.data.paths import with_paths
+from ptrue.data.questions import RowReader, find_roles, unused
 from ptrue.data.records import Row, calls_text
 from ptrue.data.row_parsing import read_question
 from ptrue.data.scanning import Scan
@@ -65,6 +66,7 @@ def is_export(table: Table) -> bool:
 
 def column_of(role: str, table: Table, columns: Mapping[str, str]) -> str | None:
     """None if there is no such column, or if it is blank throughout."""
+    table = with_paths(table, columns.values())
     with at(table.name):
         named = {k: v for k, v in columns.items() if k.strip().lower() == role}
         taken = {name for key, name in columns.items() if key not in named}
@@ -73,14 +75,15 @@ def column_of(role: str, table: Table, columns: Mapping[str, str]) -> str | None
 
 
 def read_log(table: Table, columns: Mapping[str, str], reader: RowReader) -> AnswerLog:
+    table = with_paths(table, columns.values())
     others = {role: name for role, name in columns.items() if role.strip().lower() != "correct"}
     found = find_roles(Scan.of(table), others | {"correct": ""}, "score", reader)
     pairs = zip(table.records, table.places, strict=True)
     rows = [reader.parse(x, place, found, "score", table.decimal_comma) for x, place in pairs]
     labels = column_of("correct", table, columns)
-    log = AnswerLog(
-        table, rows, list(table.records), found | ({"correct": labels} if labels else {})
-    )
+    found |= {"correct": labels} if labels else {}
+    notes = (*(table.origin.notes if table.origin else ()), *unused(Scan.of(table), found, columns))
+    log = AnswerLog(table, rows, list(table.records), found, notes)
     if is_export(table):
         return _audits(log)
     if labels and "labelled_by" in table.columns:

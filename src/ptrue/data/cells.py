@@ -24,6 +24,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 _STRETCH = 100_000  # Characters to search at once, since other threads wait meanwhile.
 _STARTS_LIST = re.compile(r"""\[\s*["'“‘]""")  # noqa: RUF001
 _QUOTED = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*\"""")
+_WORDS_ONLY = re.compile(r"\[(?:\s*(?:true|false|null|none)\s*(?:[,;]|(?=\])))+\]", re.IGNORECASE)
 _PROBABILITY = re.compile(r"([+-]?(?:\d+\.?\d*|\.\d+))(?:e([+-]?\d{1,4}))?\s*(%?)")
 
 
@@ -150,6 +151,8 @@ def decoded(text: str) -> Any:
 
 
 def _parse_json(text: str) -> Any:
+    if _WORDS_ONLY.fullmatch(text):  # as a spreadsheet's user types them: [TRUE, FALSE]
+        text = text.lower().replace("none", "null").replace(";", ",")
     return json.loads(text, parse_float=Typed)
 
 

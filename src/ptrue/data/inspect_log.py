@@ -8,11 +8,13 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ptrue.data.logs import SCORE_INSTEAD, opening, scalars, understanding
-from ptrue.data.streaming import Stream, of_records
+from ptrue.data.exports.chats import as_turns
+from ptrue.data.layout import Origin, Table, from_records
+from ptrue.data.logs import open_bytes, opening, scalars, score_instead, understanding
 from ptrue.errors import InputError
 
 VERSION = 2
@@ -36,20 +38,21 @@ def is_archive(path: Path) -> bool:
         return False
 
 
-def read(path: Path, chosen: Mapping[str, str]) -> Stream | None:
+def read(path: Path, chosen: Mapping[str, str]) -> Table | None:
     """None if the file is not such a log."""
     start = opening(path)
-    with understanding(path.name, _PROGRAM, zipfile.BadZipFile, zlib.error, struct.error):
+    with understanding(path.name, _PROGRAM, zipfile.BadZipFile, struct.error):
         if start.startswith(b"PK") and (is_archive(path) or path.suffix == ".eval"):
             with zipfile.ZipFile(path) as archive:
                 name = next((n for n in _HEADERS if n in archive.namelist()), _HEADERS[0])
-                return _stream(
+                return _table(
                     path.name, _member(path, archive, name), _samples(path, archive), chosen
                 )
         if start.startswith(b"{") and re.search(rb'"eval"\s*:\s*\{', start) and b'"task"' in start:
-            log = json.JSONDecoder().raw_decode(path.read_text("utf-8-sig").lstrip())[0]
+            with open_bytes(path) as file:
+                log = json.JSONDecoder().raw_decode(file.read().decode("utf-8-sig").lstrip())[0]
             if log.keys() >= {"version", "eval"}:
-                return _stream(path.name, log, log.get("samples") or (), chosen)
+                return _table(path.name, log, log.get("samples") or (), chosen)
     return None
 
 
@@ -85,9 +88,9 @@ def _member(path: Path, archive: zipfile.ZipFile, name: str) -> Any:
     return json.loads(data)
 
 
-def _stream(
+def _table(
     name: str, header: Mapping[str, Any], samples: Iterable[Any], chosen: Mapping[str, str]
-) -> Stream:
+) -> Table:
     if header["version"] > VERSION:
         raise InputError(
             f"{name} has Inspect's log format {header['version']}. Upgrade ptrue to read it."
@@ -101,44 +104,42 @@ def _stream(
     label = chosen.get("correct") or next(
         (key for key in scorers if any(isinstance(record.get(key), bool) for record in records)), ""
     )
-    if not label:
-        raise InputError(
-            f"{name} has no score that says right or wrong. "
-            "Run `inspect score` on it, with a scorer that gives C and I, or 1 and 0."
-        )
     # One kind of number for all rows: a stated confidence and a likelihood are not on one scale.
     found = Counter(source for _, numbers in made for source in numbers)
     source = chosen.get("confidence") or min(
         found, key=lambda s: (s in _DERIVED, -found[s]), default=""
     )
-    if not source:
-        raise InputError(
-            f"{name} is an Inspect log with no confidence in it. Run the evaluation with "
-            f"--logprobs, have the scorer put `confidence` in its metadata, or {SCORE_INSTEAD}."
-        )
     for record, numbers in made:
         verdict = record.get(label)
         if label in scorers and not isinstance(verdict, bool):
             verdict = record[label] = None  # partial credit
-        record |= {"confidence": numbers.get(source), "correct": verdict}
-    notes = [f"Read as an Inspect log: the label is {label}, and the confidence is {source}."]
+        record |= {"confidence": numbers.get(source)} if source else {}
+        record |= {"correct": verdict} if label else {}
+    uses = [f"the {x} is {y}" for x, y in (("label", label), ("confidence", source)) if y]
+    notes = [f"Read as an Inspect log{': ' * bool(uses)}{', and '.join(uses)}."]
     if len({record["epoch"] for record in records}) > 1:
         notes.append("Each epoch counts as a row of its own, so the intervals are too narrow.")
-    return of_records(name, records, [f"{name}, sample {one['id']}" for one in records], notes)
+    advice = {
+        "correct": "it has no score that says right or wrong. "
+        "Run `inspect score` on it, with a scorer that gives C and I, or 1 and 0.",
+        "confidence": "this is an Inspect log with no confidence in it. Run the evaluation with "
+        f"--logprobs, have the scorer put `confidence` in its metadata, or {score_instead(name)}",
+    }
+    table = from_records(name, ((f"{name}, sample {one['id']}", one) for one in records))
+    return replace(table, origin=Origin(tuple(notes), advice))
 
 
 def _record(sample: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """A sample's columns, and the numbers that could be its confidence."""
     output = sample.get("output") or {}
     reply = (output.get("choices") or [{}])[0]
-    asked = sample["input"]
-    if isinstance(asked, list):
-        asked = next((turn["content"] for turn in asked[::-1] if turn["role"] == "user"), "")
+    turns = _asked(sample)
     answer = output.get("completion") or reply.get("message", {}).get("content", "")
     record = {
         "id": sample["id"],
         "epoch": sample.get("epoch", 1),
-        "question": _text(asked, sample),
+        "question": next((turn["content"] for turn in turns[::-1] if turn["role"] == "user"), ""),
+        **({"messages": turns} if len(turns) > 1 else {}),
         "answer": _text(answer, sample),
         "reference": sample.get("target"),
     }
@@ -156,6 +157,15 @@ def _record(sample: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         letter = next((score.get("answer") for score in scores.values()), None)
         numbers |= _from_logprobs(tokens, letter if sample.get("choices") else None)
     return record, numbers
+
+
+def _asked(sample: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """What the model saw before its last reply, with any options and tools' results."""
+    turns = sample.get("messages") or sample["input"]
+    turns = [{"role": "user", "content": turns}] if isinstance(turns, str) else turns
+    last = max((i for i, turn in enumerate(turns) if turn["role"] == "assistant"), default=0)
+    turns = turns[:last] if last and sample.get("messages") else turns
+    return as_turns([turn | {"content": _text(turn["content"], sample)} for turn in turns])
 
 
 def _from_logprobs(tokens: list[dict[str, Any]], letter: str | None) -> dict[str, float]:

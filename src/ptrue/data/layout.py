@@ -26,6 +26,15 @@ class Repeatable(Generic[T]):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """How another tool's file became a table."""
+
+    notes: tuple[str, ...]
+    advice: Mapping[str, str] = field(default_factory=dict)
+    """For a role that no column fills, why that is and what to do."""
+
+
+@dataclass(frozen=True)
 class Table:
     """A file's rows. Values keep the file's types: all text in CSV, numbers in JSON."""
 
@@ -39,6 +48,7 @@ class Table:
     """Whether the file has semicolons between cells, so that 3,14 is a number."""
     types: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """The Polars type of each column of a Parquet file."""
+    origin: Origin | None = None
 
     def head(self, limit: int | None) -> "Table":
         check_limit(limit)

@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ptrue.data.cells import show
+from ptrue.data.cells import as_list, show
 from ptrue.data.columns import role_of
-from ptrue.data.logs import SCORE_INSTEAD, opening, scalars, understanding
-from ptrue.data.streaming import Stream, of_records
+from ptrue.data.layout import Origin, Table, from_records
+from ptrue.data.logs import open_bytes, opening, scalars, score_instead, understanding
 from ptrue.errors import InputError
 
 _PROGRAM = "lm-evaluation-harness"
@@ -20,7 +21,7 @@ _LENGTHS: dict[str, Callable[[str], int]] = {
 }
 
 
-def read(path: Path, chosen: Mapping[str, str]) -> Stream | None:
+def read(path: Path, chosen: Mapping[str, str]) -> Table | None:
     """None if the file is not such a log."""
     start = opening(path)
     if start[:1] == b"{" and b'"results"' in start[:20] and b'"group_subtasks"' in start:
@@ -39,7 +40,8 @@ def read(path: Path, chosen: Mapping[str, str]) -> Stream | None:
         return None
     if {*map(role_of, first), *chosen} >= {"confidence", "correct"}:
         return None  # It has been given columns of its own, and reads as any other table.
-    label = _label_metric(path.name, first, chosen)
+    wanted = [chosen["correct"]] if chosen.get("correct") else _LABELS
+    label = next((metric for metric in wanted if metric in first), "")
     placed, others = [(place, _record(place, first, label))], set()
     for place, sample in samples:
         with understanding(place, _PROGRAM):
@@ -47,25 +49,27 @@ def read(path: Path, chosen: Mapping[str, str]) -> Stream | None:
                 placed.append((place, _record(place, sample, label)))
             else:
                 others.add(sample.get("filter"))
-    if "confidence" not in chosen and all(record["confidence"] is None for _, record in placed):
-        raise InputError(
-            f"{path.name} is an {_PROGRAM} log with no confidence in it: only multiple-choice "
-            "tasks log a probability for each possible answer. Run a task with output_type "
-            "multiple_choice, return a `confidence` metric from process_results, or "
-            f"{SCORE_INSTEAD}."
-        )
     own = chosen.get("confidence") or ("confidence" in first and "confidence")
     number = f"its {own} metric" if own else "the chosen answer's share of the choices' probability"
-    notes = [f"Read as an {_PROGRAM} log: the label is {label}, and the confidence is {number}."]
+    scored = own or any("confidence" in record for _, record in placed)
+    uses = [f"the label is {label}"] * bool(label) + [f"the confidence is {number}"] * bool(scored)
+    notes = [f"Read as an {_PROGRAM} log{': ' * bool(uses)}{', and '.join(uses)}."]
     if others:
         notes.append(f"Only the rows of the filter {show(first.get('filter'))} are used.")
-    places, records = zip(*placed, strict=True)
-    return of_records(path.name, records, places, notes)
+    advice = {
+        "correct": f"it has no metric {' or '.join(wanted)} to say which answers are right. Name "
+        f"one that is 0 or 1 with --column correct=NAME. It has {show(first.get('metrics', []))}.",
+        "confidence": f"this is an {_PROGRAM} log with no confidence in it: only multiple-choice "
+        "tasks log a probability for each possible answer. Run a task with output_type "
+        "multiple_choice, return a `confidence` metric from process_results, or "
+        f"{score_instead(path.name)}",
+    }
+    return replace(from_records(path.name, placed), origin=Origin(tuple(notes), advice))
 
 
 def _samples(path: Path, listed: bool) -> Iterator[tuple[str, Any]]:
     """One to a line, or in one array as early versions wrote them."""
-    with understanding(path.name, _PROGRAM), path.open("rb") as file:
+    with understanding(path.name, _PROGRAM), open_bytes(path) as file:
         if listed:
             for number, sample in enumerate(json.load(file), 1):
                 yield f"{path.name}, record {number}", sample
@@ -74,17 +78,6 @@ def _samples(path: Path, listed: bool) -> Iterator[tuple[str, Any]]:
                 with understanding(place := f"{path.name}, line {number}", _PROGRAM):
                     sample = json.loads(line)
                 yield place, sample
-
-
-def _label_metric(name: str, sample: Mapping[str, Any], chosen: Mapping[str, str]) -> str:
-    wanted = [chosen["correct"]] if chosen.get("correct") else _LABELS
-    for metric in wanted:
-        if metric in sample:
-            return metric
-    raise InputError(
-        f"{name} has no metric {' or '.join(wanted)} to say which answers are right. Name one "
-        f"that is 0 or 1 with --column correct=NAME. It has {show(sample.get('metrics', []))}."
-    )
 
 
 def _record(place: str, sample: Mapping[str, Any], label: str) -> dict[str, Any]:
@@ -98,15 +91,17 @@ def _record(place: str, sample: Mapping[str, Any], label: str) -> dict[str, Any]
             "id": sample["doc_id"],
             "question": next(asked, None) or str(arguments[0][0])[-400:],
             "answer": replies[0] if isinstance(replies[0], str) else None,
-            "reference": target,
-            "confidence": sample.get("confidence"),
-            "correct": sample.get(label),
+            "reference": _accepted(sample.get("target", "")),
         }
+        record |= {"confidence": sample["confidence"]} if "confidence" in sample else {}
+        record |= {"correct": sample.get(label)} if label else {}
         # One likelihood alone is the reference's, and would give the label away.
         if len(replies) > 1 and all(isinstance(reply, list) for reply in replies):
             choices, scores = _choices(arguments, replies, label)
             best = scores.index(max(scores))
             record["answer"] = choices[best]
+            if all(len(choice.strip("()")) == 1 for choice in choices):  # Letters need options.
+                record["question"] = arguments[0][0].strip().rpartition("\n\n")[2]
             if target.isdecimal() and int(target) < len(choices) and target not in choices:
                 record["reference"] = choices[int(target)]
             usable = math.isfinite(scores[best]) and not any(map(math.isnan, scores))
@@ -114,6 +109,11 @@ def _record(place: str, sample: Mapping[str, Any], label: str) -> dict[str, Any]
                 record["confidence"] = 1 / sum(math.exp(one - scores[best]) for one in scores)
         metrics = {k: v for k, v in scalars("", sample).items() if role_of(k) is None or k == label}
         return record | {k: v for k, v in metrics.items() if k != "doc_id"} | scalars("doc.", doc)
+
+
+def _accepted(target: Any) -> Any:
+    """Several answers are a list, or its text. One is never split at a bar."""
+    return as_list(target) or ([str(target)] if "|" in str(target) else str(target))
 
 
 def _choices(

@@ -1,15 +1,19 @@
 """What the importers of evaluation logs share."""
 
+import gzip
+import shlex
+import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from ptrue.errors import InputError
 
-SCORE_INSTEAD = "put the questions, answers and labels in a table, and run `ptrue score` on it"
 _FAULTS: tuple[type[Exception], ...] = (
     OSError,
+    EOFError,
+    zlib.error,
     ValueError,
     LookupError,
     TypeError,
@@ -19,12 +23,20 @@ _FAULTS: tuple[type[Exception], ...] = (
 )
 
 
+def score_instead(name: str) -> str:
+    return f"add one with: ptrue score {shlex.quote(name)} -o scored.jsonl"
+
+
+def open_bytes(path: Path) -> IO[bytes] | gzip.GzipFile:
+    return gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb")
+
+
 def opening(path: Path, size: int = 2**16) -> bytes:
     """The first bytes that are not space. An unreadable file has none."""
     try:
-        with path.open("rb") as file:
+        with open_bytes(path) as file:
             return file.read(size).removeprefix(b"\xef\xbb\xbf").lstrip()
-    except OSError:
+    except (OSError, EOFError, zlib.error):
         return b""
 
 

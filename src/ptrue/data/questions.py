@@ -1,8 +1,10 @@
 """From a table of questions to checked rows."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -11,9 +13,11 @@ from ptrue.data.cells import as_list, at, is_blank, show
 from ptrue.data.columns import find_columns, missing_column, named_column, option, role_of
 from ptrue.data.layout import Repeatable
 from ptrue.data.messages import group_name
+from ptrue.data.paths import with_paths
 from ptrue.data.records import Row
 from ptrue.data.row_parsing import Purpose, is_chat, parse_row
 from ptrue.data.scanning import Scan, scan_table
+from ptrue.data.suggestions import suggested
 from ptrue.data.tables import Source, Table, as_table
 from ptrue.errors import InputError
 
@@ -51,7 +55,7 @@ def load_rows(
     which may be "".
     """
     _check_purpose(purpose)
-    whole = _benchmark(source, data_dir) or as_table(source)
+    whole = _benchmark(source, data_dir) or as_table(source, columns)
     pairs, _ = _checked(Scan.of(whole), columns, limit, purpose, QUESTIONS)
     return [row for row, _ in pairs], whole.head(limit)
 
@@ -64,17 +68,17 @@ def scan_rows(
     data_dir: Path | None = None,
     purpose: Purpose,
     reader: RowReader = QUESTIONS,
+    paths: Iterable[str | None] = (),
 ) -> tuple[Iterable[tuple[Row, dict[str, Any]]], Scan]:
     """The rows of `load_rows`, each with its record, and the table that they are from.
 
     They can be read any number of times, and a bad one raises when it is reached. CSV, TSV, JSON
-    Lines and Parquet files are read in constant memory.
+    Lines and Parquet files are read in constant memory. `paths` may name further columns.
     """
     _check_purpose(purpose)
     named = _benchmark(source, data_dir)
-    return _checked(
-        Scan.of(named) if named else scan_table(source), columns, limit, purpose, reader
-    )
+    whole = Scan.of(named) if named else scan_table(source, columns)
+    return _checked(whole.with_paths(paths), columns, limit, purpose, reader)
 
 
 def _check_purpose(purpose: str) -> None:
@@ -95,6 +99,8 @@ def _checked(
     reader: RowReader,
 ) -> tuple[Iterable[tuple[Row, dict[str, Any]]], Scan]:
     table, found = whole.head(limit), find_roles(whole, columns or {}, purpose, reader)
+    for note in (*(whole.origin.notes if whole.origin else ()), *unused(whole, found, columns)):
+        logging.getLogger("ptrue").warning(note)
 
     def pairs() -> Iterator[tuple[Row, dict[str, Any]]]:
         usable = purpose != "calibrate"
@@ -110,6 +116,18 @@ def _checked(
             )
 
     return Repeatable(pairs), table
+
+
+def unused(table: Scan, found: Mapping[str, str], chosen: Mapping[str, str] | None) -> list[str]:
+    """A word on each column that looks like the sources or the references, and is not read."""
+    settled = {*found, *(role.strip().lower() for role in chosen or ())}
+    settled |= {"reference"} if "correct" in settled else set()
+    roles = (role for role in ("context", "reference") if role not in settled)
+    return [
+        f"{table.name}: {name!r} is not read. If it holds the {role}, add: {option(role, name)}"
+        for role in roles
+        if (name := suggested(role, table.records, found.values()))
+    ]
 
 
 def find_roles(
@@ -144,6 +162,11 @@ def _find_roles(
     def is_empty(role: str) -> bool:
         return next(filled(role), None) is None
 
+    def missing(role: str) -> InputError:
+        if table.origin and role in table.origin.advice:
+            return InputError(table.origin.advice[role])
+        return missing_column(table.columns, role, suggested(role, table.records, found.values()))
+
     # To DeepEval, `context` is what should have been retrieved. The model saw the other.
     retrieved = None if "context" in chosen else named_column(table.columns, "retrieval_context")
     if retrieved and any(record[retrieved] not in _NO_PASSAGES for record in table.records):
@@ -154,31 +177,37 @@ def _find_roles(
         return found
     summaries = "tools" in roles and found.keys() >= {"context", "answer"}
     if not (summaries or found.keys() & {"question", "messages"}):
-        raise missing_column(table.columns, "question")
+        raise missing("question")
     has_answers = bool(found.keys() & {"answer", "messages", "tool_calls"})
     has_answers = has_answers or any(map(is_chat, filled("question")))
     if purpose == "score":
         if not has_answers:
-            raise missing_column(table.columns, "answer")
+            raise missing("answer")
     elif purpose == "calibrate" and is_empty("reference") and is_empty("correct"):
         if is_empty("answer"):
             if "reference" not in found and not (has_answers and "correct" in found):
-                raise missing_column(table.columns, "reference")
+                raise missing("reference")
         elif "answer" not in named and all(as_list(v) is not None for v in filled("answer")):
             found["reference"] = found.pop("answer")
         else:
+            labels = (
+                f" If it is {name!r}, add: {option(role, name)}"
+                for role in ("reference", "correct")
+                if (name := suggested(role, table.records, found.values()))
+            )
             raise InputError(
                 f"the column {found['answer']!r} could hold the right answers or a model's.\n"
                 f"If they are the right answers, add: {option('reference', found['answer'])}\n"
                 "If a model gave them, add a 'correct' column (true or false) or a 'reference' "
                 "column (the right answer), or name one with --column correct=NAME or "
-                "--column reference=NAME."
+                "--column reference=NAME." + "".join(islice(labels, 1))
             )
     return found
 
 
 def with_groups(rows: Sequence[Row], table: Table, by: str, most: int | None = None) -> list[Row]:
     """`rows` match the table's records one to one."""
+    table = with_paths(table, [by])
     if (column := named_column(table.columns, by)) is None:
         names = ", ".join(map(show, table.columns[:30]))
         raise InputError(f"{table.name} has no column {show(by)} to group by. Use one of {names}.")

@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ptrue.data import inspect_log, lm_eval_log, streaming
+from ptrue.data import streaming
 from ptrue.data.cells import as_label, as_list, as_probability, as_text, at, flat, show
 from ptrue.data.columns import find_columns, missing_column, named_column, role_of
-from ptrue.data.layout import check_limit
-from ptrue.data.tables import Source, as_table
+from ptrue.data.exports import is_export
+from ptrue.data.layout import Origin, check_limit
+from ptrue.data.paths import with_paths
+from ptrue.data.tables import Source, as_table, is_table, read_evaluation
 from ptrue.errors import InputError
 from ptrue.files import expanded
 
@@ -101,16 +103,23 @@ def read_results(
     """The rows, among the first `limit`, that have both a confidence and a label."""
     check_limit(limit)
     chosen = {role.strip().lower(): name.strip() for role, name in (columns or {}).items()}
+    table, named = None, [*chosen.values(), by]
     if isinstance(source, str | os.PathLike) and (path := expanded(source)).is_file():
-        for importer in (inspect_log, lm_eval_log):
-            if log := importer.read(path, chosen):
-                return _gather(log, chosen, limit, by)
-        if path.stat().st_size >= STREAMED_FROM:
+        table = read_evaluation(path, chosen)
+        if table is None and path.stat().st_size >= STREAMED_FROM and is_table(path):
             for stream in streaming.of_file(path):
+                paths = (name for name in named if name and re.search(r"[.\[]", name))
+                if is_export(stream.columns) or not set(paths) <= set(stream.columns):
+                    break
                 with suppress(streaming.Irregular):
                     return _gather(stream, chosen, limit, by)
-    table = as_table(source)
-    return _gather(streaming.of_records(table.name, table.records, table.places), chosen, limit, by)
+    table = with_paths(table or as_table(source), named)
+    origin = table.origin or Origin(())
+    for role in ("correct", "confidence"):
+        if role in origin.advice and not named_column(table.columns, chosen.get(role) or role):
+            raise InputError(f"{table.name}: {origin.advice[role]}")
+    stream = streaming.of_records(table.name, table.records, table.places, origin.notes)
+    return _gather(stream, chosen, limit, by)
 
 
 def _find(names: Sequence[str], chosen: Mapping[str, str], by: str | None) -> dict[str, str]:

@@ -6,8 +6,11 @@ from typing import Any, Literal, TypeVar
 
 from ptrue.data.cells import as_label, as_references, as_text, at, decoded, is_blank, show
 from ptrue.data.columns import option
+from ptrue.data.exports.chats import as_turns, is_turn
+from ptrue.data.logs import understanding
 from ptrue.data.messages import passages_in, to_messages, to_turns
 from ptrue.data.records import Message, Row
+from ptrue.data.suggestions import inner_text
 from ptrue.errors import InputError
 
 Purpose = Literal["calibrate", "score", "ask"]
@@ -26,10 +29,7 @@ def parse_row(
     decimal_comma: bool,
 ) -> Row:
     def cell(role: str, parse: Callable[[Any], T]) -> T:
-        if role not in found:
-            return parse(None)
-        with at(f"{place}, column {found[role]!r}"):
-            return parse(record[found[role]])
+        return read_cell(record, place, found, role, parse)
 
     asked, chat = cell("question", read_question), cell("messages", read_conversation)
     answer, references = cell("answer", as_text), cell("reference", as_references)
@@ -84,10 +84,30 @@ def parse_row(
     )
 
 
+def read_cell(
+    record: Mapping[str, Any],
+    place: str,
+    found: Mapping[str, str],
+    role: str,
+    parse: Callable[[Any], T],
+) -> T:
+    if role not in found:
+        return parse(None)
+    try:
+        return parse(value := record[found[role]])
+    except InputError as error:
+        hint = inner_text(role, found[role], value) if isinstance(value, dict) else ""
+        raise type(error)(f"{place}, column {found[role]!r}: {error}{hint}") from None
+
+
 def is_chat(value: Any) -> bool:
     """Whether a question cell holds a conversation, as `prompt` columns often do."""
     if isinstance(value, str):
-        return bool(re.match(r"""\s*\[\s*\{\s*["'](role|content)["']""", value))
+        return bool(
+            re.match(
+                r"""\s*\[\s*\{\s*["'](role|content|type["']:\s*["'](human|system))["']""", value
+            )
+        )
     return isinstance(value, list)
 
 
@@ -105,7 +125,9 @@ def read_conversation(value: Any) -> tuple[Message, ...]:
             f"{show(text)} is not a conversation in JSON. "
             'Write it like [{"role": "user", "content": "..."}].'
         )
-    return to_turns(value)
+    typed = isinstance(value, list) and any(is_turn(one) and "role" not in one for one in value)
+    with understanding("its turns", "conversation"):
+        return to_turns(as_turns(value) if typed else value)
 
 
 def read_context(value: Any) -> tuple[str | None, tuple[str, ...]]:

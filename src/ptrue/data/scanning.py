@@ -9,9 +9,19 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from ptrue.data.exports import is_export
 from ptrue.data.formats import delimited, json_rows
-from ptrue.data.layout import Repeatable, Table, check_limit, tidied, under_header
-from ptrue.data.tables import UNREADABLE, Source, as_table, is_gzip, open_text, suffix_of
+from ptrue.data.layout import Origin, Repeatable, Table, check_limit, tidied, under_header
+from ptrue.data.paths import followed, paths_among
+from ptrue.data.tables import (
+    UNREADABLE,
+    Source,
+    as_table,
+    is_gzip,
+    open_text,
+    read_evaluation,
+    suffix_of,
+)
 from ptrue.errors import InputError
 from ptrue.files import expanded
 
@@ -27,12 +37,20 @@ class Scan:
     """Each record after its place. It may be read many times."""
     decimal_comma: bool = False
     types: Mapping[str, Any] = field(default_factory=dict)
+    origin: Origin | None = None
 
     @classmethod
     def of(cls, table: Table) -> "Scan":
         placed = Repeatable(lambda: zip(table.places, table.records, strict=True))
-        size = len(table.records)
-        return cls(table.name, table.columns, size, placed, table.decimal_comma, table.types)
+        details = table.decimal_comma, table.types, table.origin
+        return cls(table.name, table.columns, len(table.records), placed, *details)
+
+    def with_paths(self, names: Iterable[str | None]) -> "Scan":
+        """With a further column for each of the names that is a dotted path."""
+        if not (paths := paths_among(names, self.columns, Repeatable(lambda: self.records))):
+            return self
+        placed = Repeatable(lambda: ((at, followed(record, paths)) for at, record in self.placed))
+        return replace(self, columns=(*self.columns, *paths), placed=placed)
 
     @property
     def records(self) -> Iterator[dict[str, Any]]:
@@ -44,14 +62,16 @@ class Scan:
         return replace(self, size=min(self.size, limit or self.size), placed=placed)
 
 
-def scan_table(source: Source) -> Scan:
+def scan_table(source: Source, columns: Mapping[str, str] | None = None) -> Scan:
     """The table that `as_table` gives. CSV, TSV, JSON Lines and Parquet files stay on disk."""
     if isinstance(source, str | os.PathLike):
+        if log := read_evaluation(expanded(source), columns):
+            return Scan.of(log).with_paths((columns or {}).values())
         # The whole reader knows more layouts of JSON, and says what is wrong with a bad file.
         with suppress(InputError, UnicodeError, *UNREADABLE):
             if (path := expanded(source).absolute()).is_file() and (scan := _scan_file(path)):
-                return scan
-    return Scan.of(as_table(source))
+                return scan.with_paths((columns or {}).values())
+    return Scan.of(as_table(source, columns))
 
 
 def _scan_file(path: Path) -> Scan | None:
@@ -80,7 +100,10 @@ def _surveyed(name: str, placed: Iterable[tuple[str, Any]], **details: Any) -> S
     size = 0
     for _, record in tidied(placed):
         empty |= dict.fromkeys(record)
-        size += 1
+        if (size := size + 1) == 1 and is_export(empty):
+            return None
+    if is_export(empty):
+        return None
 
     def again() -> Iterator[tuple[str, dict[str, Any]]]:
         """Rows that were added since, as to a log, are left for another run."""

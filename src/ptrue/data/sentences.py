@@ -17,7 +17,7 @@ MOST_CLAIMS = 200
 MOST_CHARACTERS = 50_000
 _MOST_DEPTH = 40
 _LONGEST_QUOTATION = 250
-MARKERS = re.compile(r"(?:[\W_]|\d{1,9}[.)]|[a-z][)\]])*")
+MARKERS = re.compile(r"(?:[\W_]|\d{1,9}[.)\uff0e\uff09\u3001]|[a-z][)\]])*")
 """What a list or a table leaves of a line whose claims are gone."""
 
 _STOPS = ".!?\u3002\uff01\uff1f"
@@ -30,13 +30,23 @@ _DIGIT = re.compile(r"\d")
 _LINE = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)")
 # "1969. It was July." and a lone "42." are answers, which Markdown would read as numbered items.
 _NUMBER = re.compile(r"^\d{3,}(?=\.)|^\d+(?=\.[ \t]*\r?$)", re.MULTILINE)
-_MARKER = re.compile(r"(?:[-+*\u2022\u25e6\u25aa]|\(?[a-z]\)|\(\d{1,2}\)|\d{1,2}[.)]|\[[ x]\])\s+")
+_MARKER = re.compile(
+    r"(?:[-+*\u2022\u25e6\u25aa]|\(?[a-z]\)|\(\d{1,2}\)|\d{1,2}[.)]|\[[ x]\])\s+"
+    r"|(?:[(\uff08]?\d{1,2}[)\uff09]|\d{1,2}[.\uff0e\u3001])\s*(?=[^\W\d_]{2})"  # with no space
+)
+_TAG = re.compile(
+    r"</?(?:div|span|p|br|hr|[uod]l|li|table|t[rdh]|thead|tbody|h[1-6]|section|details|pre|body|html)"
+    r"""(?: (?:class|id|style)=["'][^"'<>]*["'])* ?/?>"""
+)
 _RUNS_ON = re.compile(r"(?:,|\b(?:an?|the|of|in|on|at|to|by|for|from|with|and|or|is|was))\Z")
 _PROSE_END = re.compile(rf"\w[{_STOPS}]\Z")
 _BOLD_LINE = re.compile(rf"(\*\*|__)[^*_]*[^*_{_STOPS}]\1")
 _VERBATIM = re.compile(
     rf"`[^`]+`|`+|\]\([^()\s]+\)|https?://[^\s{_STOPS[3:]}]*[\w/]"
     r"|(?<=[:.] )\d{1,2}\.(?= \w)"  # a number in a list that runs within a line
+    r"|(?<=[\u3002\uff1a\uff1b])\d{1,2}[.\uff0e](?=[^\W\d_])"
+    r"|\b(?i:approx|appr|avg|incl|excl|est|ca|max|min|tel|ext)\.(?= [\d$£€a-z])"
+    r"|\b\d{1,2}\.(?= (?:Januar|Februar|März|Mai|Juni|Juli|Oktober|Dezember|Jahrhundert)\b)"
 )
 _STOP_IN_EMPHASIS = re.compile(rf"([{_STOPS}])([*_~]+)")
 _UNQUOTED = str.maketrans(dict.fromkeys('"\u201c\u201d\u00ab\u00bb', "~"))
@@ -67,7 +77,8 @@ def claim_spans(answer: str, headings: bool = False) -> list[Span]:
     found = (
         span
         for span in _pieces(answer, headings)
-        if _asserts(answer[span.start : span.end]) or (headings and _DIGIT.search(answer, *span))
+        if _asserts(_untagged(answer, span))
+        or (headings and _DIGIT.search(_untagged(answer, span)))
     )
     spans = list(islice(found, MOST_CLAIMS + 1))
     if len(spans) > MOST_CLAIMS:
@@ -77,7 +88,7 @@ def claim_spans(answer: str, headings: bool = False) -> list[Span]:
 
 def unjudged(answer: str, spans: Sequence[Span]) -> str | None:
     """The first text outside the claims that might assert something, such as a heading."""
-    harmless = (s for s in _pieces(answer) if not _DIGIT.search(answer, *s))
+    harmless = (s for s in _pieces(answer) if not _DIGIT.search(_untagged(answer, s)))
     edges = [0, *(edge for span in sorted({*spans, *harmless}) for edge in span), len(answer)]
     rest = "\n".join(answer[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
     return next((line.strip() for line in rest.splitlines() if not MARKERS.fullmatch(line)), None)
@@ -90,6 +101,10 @@ def sentences_in(line: str) -> list[str]:
 
 def _too_long(size: str) -> InputError:
     return InputError(f"The answer {size}. Score it in parts.")
+
+
+def _untagged(answer: str, span: Span) -> str:
+    return _TAG.sub("", answer[span.start : span.end])
 
 
 def _asserts(text: str) -> bool:

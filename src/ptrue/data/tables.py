@@ -7,9 +7,13 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, TextIO
 
+from ptrue.data import inspect_log, lm_eval_log
 from ptrue.data.cells import is_nan, show
+from ptrue.data.exports import converted
 from ptrue.data.formats import delimited, json_rows
 from ptrue.data.layout import Table, from_records
+from ptrue.data.logs import opening
+from ptrue.data.paths import with_paths
 from ptrue.errors import InputError
 from ptrue.files import expanded
 
@@ -60,15 +64,31 @@ def suffix_of(path: Path) -> str:
     return suffix
 
 
-def read_table(path: str | os.PathLike[str]) -> Table:
-    """Read a file in the format that its suffix names. It has at least one record."""
+def read_table(path: str | os.PathLike[str], columns: Mapping[str, str] | None = None) -> Table:
+    """Read a file in the format that its suffix names. It has at least one record.
+
+    `columns` says which of an evaluation's scores is the label or the confidence.
+    """
     path = expanded(path)
+    return read_evaluation(path, columns) or converted(_read(path), path)
+
+
+def read_evaluation(path: Path, columns: Mapping[str, str] | None) -> Table | None:
+    """A log of Inspect or of lm-evaluation-harness, under any name. None for any other file."""
+    chosen = {role.strip().lower(): name.strip() for role, name in (columns or {}).items()}
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file can raise)
+        return None
+    return inspect_log.read(path, chosen) or lm_eval_log.read(path, chosen)
+
+
+def _read(path: Path) -> Table:
     try:
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file inside it.")
         if not path.exists():
             raise InputError(f"{path} does not exist. Check the name and the folder.")
-        suffix, data = suffix_of(path), path.read_bytes()
+        bare = not path.suffix and opening(path)[:1] == b"{"  # as DeepEval has named its runs
+        suffix, data = ".json" if bare else suffix_of(path), path.read_bytes()
         data = gzip.decompress(data) if is_gzip(path) else data
     except UNREADABLE as error:
         cause = getattr(error, "strerror", None) or "it is not a whole gzip file"
@@ -89,10 +109,19 @@ def read_table(path: str | os.PathLike[str]) -> Table:
     return delimited.read(path.name, text, "\t" if suffix == ".tsv" else ",")
 
 
-def as_table(source: Source) -> Table:
-    """A table from a path, an iterable of mappings, or a Polars or pandas frame."""
+def as_table(source: Source, columns: Mapping[str, str] | None = None) -> Table:
+    """A table from a path, an iterable of mappings, or a Polars or pandas frame.
+
+    Each dotted path among `columns` becomes a column.
+    """
     if isinstance(source, str | os.PathLike):
-        return read_table(source)
+        table = read_table(source, columns)
+    else:
+        table = converted(_from_python(source))
+    return with_paths(table, (columns or {}).values())
+
+
+def _from_python(source: Source) -> Table:
     items: Any = source
     if hasattr(items, "to_dicts"):
         items = items.to_dicts()

@@ -10,7 +10,6 @@ from ptrue.data.cells import (
     as_probability,
     as_references,
     as_text,
-    at,
     decoded,
     is_blank,
     show,
@@ -18,7 +17,13 @@ from ptrue.data.cells import (
 from ptrue.data.messages import to_reply, to_turns
 from ptrue.data.questions import ROLES, RowReader
 from ptrue.data.records import Fields, Message, Row, ToolCall
-from ptrue.data.row_parsing import is_chat, read_context, read_conversation, read_question
+from ptrue.data.row_parsing import (
+    is_chat,
+    read_cell,
+    read_context,
+    read_conversation,
+    read_question,
+)
 from ptrue.data.tools import Tool, read_call
 from ptrue.errors import InputError
 
@@ -30,10 +35,7 @@ def _parse(record: Mapping[str, Any], place: str, found: Mapping[str, str], *_: 
     """The last turn. If the row is a conversation, `turns` holds all that can be judged."""
 
     def cell(role: str, parse: Callable[[Any], T]) -> T:
-        if role not in found:
-            return parse(None)
-        with at(f"{place}, column {found[role]!r}"):
-            return parse(record[found[role]])
+        return read_cell(record, place, found, role, parse)
 
     shared = Row(
         (Message("user", ""),),

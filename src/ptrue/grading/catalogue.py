@@ -1,12 +1,15 @@
 """The graders, by name."""
 
+import warnings
 from collections.abc import Callable, Sequence
 
 from ptrue.data.cells import show
 from ptrue.errors import InputError, PtrueError
 from ptrue.grading.choice import CHOICE
+from ptrue.grading.choosing import is_long
+from ptrue.grading.fuzzy import FUZZY
 from ptrue.grading.grader import Direct, Grader, GradingFunction, custom
-from ptrue.grading.judge import Judge
+from ptrue.grading.judge import JUDGE, Judge
 from ptrue.grading.match import MATCH
 from ptrue.grading.maths import open_maths
 from ptrue.grading.numeric import NUMBER
@@ -17,11 +20,13 @@ from ptrue.grading.unit_tests import open_code
 from ptrue.grading.words import EXACT, F1
 from ptrue.models.protocol import Missing, Model
 
+__all__ = ["DEFAULT", "JUDGE", "NAMES", "find_grader", "grade"]
+
 DEFAULT = MATCH.name
-JUDGE = "judge"
 
 _OPENERS: dict[str, Callable[[], Direct]] = {
     "match": lambda: MATCH,
+    "fuzzy": lambda: FUZZY,
     "exact": lambda: EXACT,
     "f1": lambda: F1,
     "similarity": open_similarity,
@@ -74,6 +79,12 @@ def grade(
     verdict = _direct(grader).decide(row, answer)
     if isinstance(verdict, Missing):
         raise PtrueError(f"The answer could not be graded: {verdict.reason}.")
+    if grader is None and not verdict and is_long(row):
+        warnings.warn(
+            "The reference is a whole sentence, and the grader `match` marks a reworded answer "
+            "wrong. Pass a function as `grader`, or grader='match' if that is what you want.",
+            stacklevel=2,
+        )
     return verdict
 
 

@@ -20,8 +20,19 @@ _CUE = re.compile(
     re.IGNORECASE,
 )
 _MENTION = re.compile(r"\(([a-z]|\d{1,2})\)|(?<![\w'.-])([A-Z]|\d{1,2})(?![\w'-]|\.\w)")
-_SET_ASIDE = re.compile(r"(?:\bnot|n't|\bthan|\bneither|\bnor) (?:be |option )?\(?$", re.IGNORECASE)
-_REJECTED = re.compile(r"\)? (?:is not|isn't|is wrong|is incorrect)")
+_LISTED = rf"\(?(?:{_LABEL})\)?"
+_AND = r",? (?:and|or|nor) "
+_SET_ASIDE = re.compile(
+    r"(?:\bnot|n't|\bthan|\bneither|\bnor|\brul(?:e[sd]?|ing) out|\b(?:eliminat|exclud)(?:e[sd]?|ing))"
+    rf" (?:be |both )?(?:options? |choices? )?(?:{_LISTED}(?:, {_LISTED})*{_AND})?\(?$",
+    re.IGNORECASE,
+)
+_REJECTED = re.compile(
+    rf"\)?(?:(?:, {_LISTED})*,? and {_LISTED} (?=are|can))?"
+    r" ?(?:(?:is|are)(?: not|n't| wrong| incorrect| out\b)"
+    r"|(?:is|are|can be) (?:ruled out|eliminated|excluded))"
+)
+_LIST_END = re.compile(rf"(?:, {_LISTED})*{_AND}")
 # "A dog", "I think": words, although they look like labels.
 _AS_WORD = re.compile(r"[AI] (?!is\b|or\b|and\b|because\b)\w")
 _RIVAL = re.compile(
@@ -121,7 +132,8 @@ def _mentioned(text: str, offered: dict[str, str]) -> set[str]:
         start, label = mention.start(), (mention[1] or mention[2]).upper()
         if not (label in offered if offered else label.isalpha()) or _AS_WORD.match(text, start):
             continue
-        if _SET_ASIDE.search(text[max(0, start - 20) : start]):
+        listed = _LIST_END.match(text, mention.end())  # "Not A, B or C" is unlike "Not A, B".
+        if _SET_ASIDE.search(text[max(0, start - 50) : listed.end() if listed else start]):
             continue
         if not _REJECTED.match(text, mention.end()):
             found.add(label)

@@ -14,14 +14,7 @@ from ptrue.grading.readings import has_aside, readings
 from ptrue.grading.references import aliases
 from ptrue.grading.spelling import forms
 from ptrue.grading.text import Span, Text, is_number
-from ptrue.grading.vocabulary import (
-    FUNCTION_WORDS,
-    KINDS,
-    NEGATIONS,
-    ORDERINGS,
-    QUALIFIERS,
-    TITLES,
-)
+from ptrue.grading.vocabulary import FUNCTION_WORDS, KINDS, NEGATIONS, ORDERINGS, QUALIFIERS, TITLES
 
 Words = tuple[str, ...]
 

@@ -10,6 +10,7 @@ from ptrue.errors import InputError
 from ptrue.grading.references import texts
 from ptrue.models.protocol import Generate, Job, Missing, Model, Reply, Routed
 
+JUDGE = "judge"
 MAX_TOKENS = 256
 UNREADABLE = "the judge's reply holds no clear verdict"
 CUT_OFF = "the judge's reply was cut off"
@@ -34,7 +35,7 @@ _VERDICT = re.compile(
 @dataclass(frozen=True)
 class Judge:
     model: Model
-    name: str = "judge"
+    name: str = JUDGE
     suits_long_answers: bool = True
 
     def check(self, row: Row) -> None:

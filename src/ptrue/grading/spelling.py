@@ -36,7 +36,9 @@ def forms(word: str) -> frozenset[str]:
     found |= {sound, *(_sound(stem) for stem in stems if len(stem) >= _STEM)}
     if len(sound) >= _LONG:  # The first letters and the last tell too many words apart.
         vowels = (at for at in range(3, len(sound) - 3) if sound[at] in "aeiou")
-        found.update(f"{sound[:at]}{blank}{sound[at + 1 :]}" for at in vowels for blank in ("?", ""))
+        found.update(
+            f"{sound[:at]}{blank}{sound[at + 1 :]}" for at in vowels for blank in ("?", "")
+        )
     return frozenset(found)
 
 

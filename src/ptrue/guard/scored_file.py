@@ -1,6 +1,8 @@
 """A user's table, with scores added and nothing lost."""
 
+import logging
 import os
+import shlex
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -20,7 +22,8 @@ from ptrue.data.tables import Source
 from ptrue.data.writing import Spool, check_output, write_table
 from ptrue.errors import InputError, PtrueError
 from ptrue.files import claimed
-from ptrue.grading.catalogue import grade
+from ptrue.grading.catalogue import DEFAULT, JUDGE, grade
+from ptrue.grading.choosing import BY_WORDS, Survey
 from ptrue.guard.claims import Unchecked, claims
 from ptrue.guard.engine import Engine
 from ptrue.guard.result import Claims, Result, spans_in
@@ -34,7 +37,8 @@ from ptrue.signals.task_options import check_fit
 _ALWAYS = ("confidence", "decision", "calibrated", "certified", "reason", "caveats")
 _ORDER = ("answer", "model", *_ALWAYS, "unfamiliar", "spans", "turns", "claims", "text", "signals")
 # A profile names its grader, and must not be able to start a program, a download or a bill.
-_PLAIN_GRADERS = (None, "match", "exact", "f1", "number", "choice")
+_PLAIN_GRADERS = (*BY_WORDS, "number", "choice")
+_log = logging.getLogger("ptrue")
 
 T = TypeVar("T")
 Cells = dict[str, Any]
@@ -101,15 +105,16 @@ def score_table(
 ) -> Iterator[tuple[Row, T]]:
     """Each row's result, in order and in constant memory. The output is written after the last."""
     asking = options.purpose == "ask"
+    profile = route.named.gate.profile if route.named else None
+    spec = profile.spec if profile else None
     pairs, table = scan_rows(
         data,
         columns=options.columns,
         limit=options.limit,
         purpose=options.purpose,
         reader=QUESTIONS if asking else route.reader,
+        paths=[spec.by if spec else None],
     )
-    profile = route.named.gate.profile if route.named else None
-    spec = profile.spec if profile else None
     by = named_column(table.columns, spec.by) if spec and spec.by else None
     rows = Repeatable(
         lambda: ((with_group(r, cells, by) if by else r, cells) for r, cells in pairs)
@@ -122,11 +127,15 @@ def score_table(
                 f"With a limit, writing over {output} would lose its other rows. "
                 "Name another output file."
             )
-    referenced = False
+        if table.origin and from_file and _same_file(data, output):
+            raise InputError(f"{output} is another tool's file. Name another output file.")
+    survey = Survey()
     used: dict[int, Engine] = {}
     for row, _ in rows:
         check_fit((engine := route.engine(row)).gate.setup, [row])
-        used[id(engine)], referenced = engine, referenced or bool(row.references)
+        used[id(engine)] = engine
+        if output is not None:
+            survey.add(row)
     for engine in used.values():
         engine.start()
     started: deque[tuple[Row, dict[str, Any]]] = deque()
@@ -142,7 +151,7 @@ def score_table(
             stack.enter_context(claimed(path := Path(output)))
             # Data from Python is in memory already, and may hold objects that cannot be saved.
             kept: Spool | list[Any] = stack.enter_context(closing(Spool(path))) if from_file else []
-            scored = _Scored(path, table, kept, referenced, spec.grader if spec else None)
+            scored = _Scored(path, table, kept, survey, spec.grader if spec else None)
         with closing(engine.finishing(jobs(), resume=True)) as finishing:
             for result, cells in one_by_one(finishing, table.size, "Scoring", options.progress):
                 row, record = started.popleft()
@@ -160,20 +169,37 @@ class _Scored:
     path: Path
     table: Scan
     kept: Spool | list[Any]
-    referenced: bool
-    grader: str | None
+    survey: Survey
+    stored: str | None
+    """The profile's grader."""
     added: set[str] = field(default_factory=set)
 
     @cached_property
-    def grades(self) -> bool:
+    def grader(self) -> str | None:
+        """None if no label is to be written."""
         labelled = any(role_of(name) == "correct" for name in self.table.columns)
-        labelled = labelled and "answer" not in self.added
-        return self.referenced and not labelled and self.grader in _PLAIN_GRADERS
+        if not self.survey.rows or (labelled and "answer" not in self.added):
+            return None
+        suited = self.survey.grader
+        name = self.stored or (suited if suited in ("number", "choice") else DEFAULT)
+        if name in BY_WORDS and suited in (JUDGE, "math"):
+            _log.warning(
+                f"{self.survey.finding}, which the grader `{name}` would mostly mark wrong, so no "
+                "answer is graded. To label them with a judge, run: "
+                f"ptrue label {shlex.quote(str(self.path))} -m MODEL -o labelled.jsonl"
+            )
+            return None
+        if name not in _PLAIN_GRADERS:
+            return None
+        _log.warning(f"The column 'correct' gets the verdicts of the grader `{name}`.")
+        for caution in self.survey.cautions(name, advise=False):
+            _log.warning(caution)
+        return name
 
     def add(self, row: Row, record: Mapping[str, Any], scores: Cells) -> None:
         self.added.update(scores)
         row = replace(row, answer=scores.get("answer", row.answer))
-        self.kept.append((record, scores, _graded(row, self.grader) if self.grades else None))
+        self.kept.append((record, scores, _graded(row, self.grader) if self.grader else None))
 
     def write(self) -> None:
         added = [name for name in _ORDER if name in self.added]
@@ -184,10 +210,10 @@ class _Scored:
                 yield (
                     {names[name]: value for name, value in record.items()}
                     | {name: scores.get(name) for name in added}
-                    | ({"correct": correct} if self.grades else {})
+                    | ({"correct": correct} if self.grader else {})
                 )
 
-        columns = [*names.values(), *added, *["correct"] * self.grades]
+        columns = [*names.values(), *added, *["correct"] * bool(self.grader)]
         like = self.table if list(names) == list(names.values()) else None
         write_table(self.path, columns, Repeatable(records), like=like)
 
@@ -204,7 +230,7 @@ def _kept_as(name: str, added: Sequence[str], columns: Sequence[str]) -> str:
     return next(new for n in count(1) if (new := f"{name}_{n}") not in columns)
 
 
-def _graded(row: Row, grader: str | None) -> bool | None:
+def _graded(row: Row, grader: str) -> bool | None:
     if row.correct is not None:
         return row.correct
     try:

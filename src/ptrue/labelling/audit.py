@@ -11,6 +11,7 @@ import numpy as np
 from ptrue.certifying.labels import Labels
 from ptrue.certifying.scoring import open_log, score_log
 from ptrue.data.answer_log import AnswerLog, column_of
+from ptrue.data.paths import with_paths
 from ptrue.data.records import Row
 from ptrue.data.tables import Source
 from ptrue.errors import InputError
@@ -67,7 +68,8 @@ def audit(data: Source, options: AuditOptions) -> Brief:
 def _open(data: Source, options: AuditOptions) -> list[tuple[AnswerLog, StoredProfile]]:
     """Two logs get one scorer, so a confidence column counts only if both have it."""
     sources = [data] if options.against is None else [data, options.against]
-    tables, columns = [table_of(one, options.limit) for one in sources], options.columns
+    columns = options.columns
+    tables = [with_paths(table_of(one, options.limit, columns), [options.by]) for one in sources]
     stated = all(column_of("confidence", table, columns) for table in tables)
     first = open_log(tables[0], columns, options.profile, options.observer, stated)
     return [first, *(open_log(table, columns, Profile(first[1])) for table in tables[1:])]

@@ -61,7 +61,7 @@ def certify(
             f"`label` is {show(label)}. Give a function, or columns={{'correct': ...}}."
         )
     roles = {**(columns or {}), **({"correct": ""} if callable(label) else {})}
-    log, scorer = open_log(table_of(data, limit), roles, profile, observer)
+    log, scorer = open_log(table_of(data, limit, roles), roles, profile, observer)
     log, scorer = to_certify(log, scorer, model, risk, delta)
     in_column = "correct" in log.found
     budget = labels or (len(log.rows) if in_column else LABELS)
@@ -76,11 +76,11 @@ def certify(
         return work.profile(ask(Errand("certify", work.wanted, budget, question, scores)))
 
 
-def table_of(data: Source, limit: int | None) -> Table:
+def table_of(data: Source, limit: int | None, columns: Mapping[str, str]) -> Table:
     """A gateway's database stands for its labelled audits."""
     if isinstance(data, str | os.PathLike):
         if re.match(r"postgres[\w+]*:/", name := os.fspath(data), re.IGNORECASE):
             return read_ledger(name).head(limit)
         if is_ledger(path := expanded(data)):
             return read_ledger(path).head(limit)
-    return as_table(data).head(limit)
+    return as_table(data, columns).head(limit)

@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ptrue.data.formats import json_rows
 from ptrue.data.messages import to_turns
 from ptrue.data.records import Fields, Message, Row
 from ptrue.errors import InputError
@@ -17,6 +19,7 @@ from ptrue.stats.arrays import require_count
 
 # Under a prompt of the user's own, answers may run to a paragraph.
 _OWN_PROMPT_TOKENS = 256
+_MESSAGES = re.compile(r'\s*\[?\s*\{\s*"(?:role"\s*:\s*"(?:system|developer|user)"|messages")')
 
 
 @dataclass(frozen=True)
@@ -83,13 +86,25 @@ def _system_turn(text: str) -> tuple[Message, ...]:
     return to_turns([Message("system", text.strip())]) if text.strip() else ()
 
 
+def _prompt_turns(text: str, suffix: str) -> tuple[Message, ...]:
+    if suffix not in (".json", ".jsonl", ".ndjson") and not _MESSAGES.match(text):
+        return _system_turn(text)
+    values = [value for _, value in json_rows.values_in("it", text, lines=suffix != ".json")]
+    whole = values[0] if len(values) == 1 else values
+    if isinstance(whole, dict):
+        whole = whole.get("messages", values)
+    return to_turns(whole)
+
+
 def _read_prompt(path: Path) -> tuple[Message, ...]:
     """A text file is a system prompt. A JSON file lists that and any example turns."""
     try:
         text = path.read_text(encoding="utf-8-sig")
         if not text.strip():
             raise ValueError("it is empty")
-        turns = to_turns(json.loads(text)) if path.suffix.lower() == ".json" else _system_turn(text)
+        if text.startswith(("{\\rtf", "%PDF-")) or "\0" in text:
+            raise ValueError("it is not plain text")
+        turns = _prompt_turns(text, path.suffix.lower())
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(
             f"Cannot read the prompt in {path}: {getattr(error, 'strerror', None) or error}. "

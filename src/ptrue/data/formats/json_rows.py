@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -12,13 +13,15 @@ from ptrue.data.layout import Table, check_distinct, from_records
 from ptrue.errors import InputError
 
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # joined files have byte-order marks between lines
+# With one of these keys, an object is another tool's whole run, which its own reader opens.
+_WHOLE = {"testCases", "conversationalTestCases", "testRunData", "evalId", "resourceSpans"}
 
 
 def read(name: str, text: str, *, lines: bool) -> Table:
-    placed = list(_values(name, text, lines))
+    placed = list(values_in(name, text, lines))
     if not placed:
         raise InputError(f"{name} is empty. Add one JSON object for each row.")
-    if len(placed) == 1 and (items := _unwrapped(placed[0][1], lines)) is not None:
+    if len(placed) == 1 and (items := _unwrapped(name, placed[0][1], lines)) is not None:
         placed = [(f"{name}, record {i}", item) for i, item in enumerate(items, 1)]
     return from_records(name, placed)
 
@@ -27,7 +30,7 @@ def by_line(name: str, opened: Callable[[], IO[str]]) -> Iterator[tuple[str, Any
     """Each value with its place, if none runs over the end of its line."""
     with opened() as file:
         for line, text in enumerate(file, 1):
-            yield from _values(name, text, lines=True, line=line)
+            yield from values_in(name, text, lines=True, line=line)
 
 
 def write(path: Path, records: Iterable[Mapping[str, Any]], *, lines: bool) -> None:
@@ -41,7 +44,7 @@ def write(path: Path, records: Iterable[Mapping[str, Any]], *, lines: bool) -> N
             file.write("\n]\n")
 
 
-def _values(name: str, text: str, lines: bool, line: int = 1) -> Iterator[tuple[str, Any]]:
+def values_in(name: str, text: str, lines: bool, line: int = 1) -> Iterator[tuple[str, Any]]:
     """Each top-level value, with the line on which it starts."""
     start = end = 0
     while found := _NOT_SPACE.search(text, end):
@@ -75,11 +78,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 _DECODER = json.JSONDecoder(parse_float=Typed, object_pairs_hook=_object)
 
 
-def _unwrapped(value: Any, lines: bool) -> list[Any] | None:
+def _unwrapped(name: str, value: Any, lines: bool) -> list[Any] | None:
     """The rows inside a file's only value, or None if that value is itself a row."""
     if isinstance(value, list):
         return value
-    if lines or not isinstance(value, dict):
+    if lines or not isinstance(value, dict) or _WHOLE.intersection(value):
         return None
     for key, cell in value.items():
         if role_of(key) in ("question", "messages") and (isinstance(cell, str) or _is_chat(cell)):
@@ -93,9 +96,27 @@ def _unwrapped(value: Any, lines: bool) -> list[Any] | None:
     ]
     if len(nested) == 1:  # {"data": [...]}
         return nested[0]
+    if len(found := dict(_lists(value))) == 1:
+        return next(iter(found.values()))
+    if found and not any(isinstance(value.get(key), str) for key in value if role_of(key)):
+        path = "".join(f"[{key!r}]" for key in next(iter(found)))
+        code = f"import json, sys; json.dump(json.load(sys.stdin){path}, sys.stdout)"
+        raise InputError(
+            f"{name} holds several lists of rows: {', '.join(map('.'.join, found))}. "
+            f'Save one by itself, as with: python -c "{code}" < {shlex.quote(name)} > rows.json'
+        )
     if not nested and all(isinstance(cell, list) and len(cell) == len(cells[0]) for cell in cells):
         return [dict(zip(value, row, strict=True)) for row in zip(*cells, strict=True)]
     return None
+
+
+def _lists(value: dict[str, Any], *path: str) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
+    """The lists of objects that name a role, in the object or in those inside it."""
+    for key, cell in value.items():
+        if isinstance(cell, dict) and len(path) < 3:
+            yield from _lists(cell, *path, key)
+        elif isinstance(cell, list) and cell and isinstance(cell[0], dict):
+            yield from [((*path, key), cell)] * any(role_of(k) not in (None, "id") for k in cell[0])
 
 
 def _is_chat(cell: Any) -> bool:

@@ -42,14 +42,14 @@ def open_suite(
     if isinstance(source, str | os.PathLike) and is_benchmark(source):
         return open_benchmark(str(source), data_dir)
     source = list(source) if isinstance(source, Iterator) else source
-    table = scan_table(source)
+    table = scan_table(source, columns)
     chosen = {role.strip().lower(): name for role, name in (columns or {}).items()}
     with at(table.name):
         found, options = _roles(table.columns, chosen)
     roles = {role: name for role, name in chosen.items() if role in ROLES}
     if "reference" in found:  # A model's answers and their labels play no part.
         roles |= {"reference": found["reference"], "answer": "", "correct": ""}
-    pairs, _ = scan_rows(source, columns=roles, purpose="calibrate")
+    pairs, _ = scan_rows(source, columns=roles, purpose="calibrate", paths=chosen.values())
     items = _choices(pairs, options, found["reference"]) if options else _short(pairs)
     spool = Spool((_finished(*pair, found) for pair in items), SHOTS if options else 0)
     if options:

@@ -1,5 +1,6 @@
 """The questions that a trainer learns from, and those that it is judged on."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,6 +18,7 @@ from ptrue.data.split import question_digest
 from ptrue.data.suite import Item, Part, Suite
 from ptrue.errors import InputError
 from ptrue.grading.catalogue import find_grader
+from ptrue.grading.choosing import Survey
 from ptrue.grading.grader import Grader, GradingFunction
 from ptrue.models.lineage import lineage_of, require_unseen
 from ptrue.models.protocol import Model
@@ -104,6 +106,9 @@ def load_questions(
         for item in items:
             with at(item.row.where):
                 marker.check(item.row)
+        if part == "train" and not is_benchmark(source):
+            for caution in Survey.of(item.row for item in items).cautions(marker.name):
+                logging.getLogger("ptrue").warning(caution)
         return [Question(item, suite.name, task, marker) for item in items]
 
     questions = Questions(
