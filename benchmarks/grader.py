@@ -30,7 +30,7 @@ from ptrue.runs.store import Store
 
 SYSTEMS = ("fid", "gpt35", "chatgpt", "gpt4", "newbing")
 PARTS = {"tune": slice(None, 1000), "report": slice(-1000, None)}
-GRADERS = "exact,f1,containment,match,similarity"
+GRADERS = "exact,f1,containment,match,fuzzy,similarity"
 SHORT = 5  # words
 RESAMPLES = 2000
 INVERSE_PENALTY = 0.3  # Chosen by cross-validation over the tuning part's questions.
@@ -130,8 +130,10 @@ def main() -> None:
     parser.add_argument("--part", choices=PARTS, default="tune")
     parser.add_argument("--graders", default=GRADERS, help=f"default: {GRADERS}")
     parser.add_argument("--rows", type=int, help="a random sample, which a larger one includes")
+    parser.add_argument("--balanced", action="store_true", help="half of --rows are wrong answers")
     parser.add_argument("--judge", metavar="MODEL", help="also this judge; running again resumes")
     parser.add_argument("--base-url", help="the judge's server, if it is served")
+    parser.add_argument("--low-memory", action="store_true", help="for a local judge")
     parser.add_argument("--fit", action="store_true", help="refit the grader `similarity`")
     options = parser.parse_args()
     if options.fit and (options.part != "tune" or options.rows):
@@ -147,10 +149,15 @@ def main() -> None:
         print(f"Wrote {WEIGHTS}")
         return
     if options.rows:
-        cases = [cases[i] for i in np.random.default_rng(0).permutation(len(cases))[: options.rows]]
+        cases = [cases[i] for i in np.random.default_rng(0).permutation(len(cases))]
+        if options.balanced:
+            kinds = ([case for case in cases if case.right == right] for right in (False, True))
+            cases = [case for pair in zip(*kinds, strict=False) for case in pair]
+        cases = cases[: options.rows]
     verdicts = {name: graded(name, cases) for name in options.graders.split(",") if name}
     if options.judge:
-        verdicts["judge"] = judged(open_model(options.judge, base_url=options.base_url), cases)
+        model = open_model(options.judge, base_url=options.base_url, low_memory=options.low_memory)
+        verdicts["judge"] = judged(model, cases)
     print_table(cases, verdicts)
 
 

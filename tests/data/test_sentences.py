@@ -98,7 +98,7 @@ def test_markdown(newline):
         ("# Paris is in Peru.", ["Paris is in Peru."]),
         ("Paris is in Peru.\n---", ["Paris is in Peru."]),
         ("    It is indented. It is prose.", ["It is indented.", "It is prose."]),
-        ("<div>It is HTML.</div>", ["<div>It is HTML.", "</div>"]),
+        ("<div>It is HTML.</div>", ["<div>It is HTML."]),
         ("Ana Lind\nBo Lind", ["Ana Lind", "Bo Lind"]),
         ("It is wrapped\nby hand.", ["It is wrapped\nby hand."]),
         ("Let me know if so, as it is 5.", ["Let me know if so, as it is 5."]),

@@ -44,7 +44,7 @@ _HINTS = {
     "answer": "answer|response|output|completion|generation",
     "reference": "(?:reference|expected|truth|gold|ideal)(?!.*(?:context|tool|topic|id$))",
     "correct": "success|passed|correct|verdict|label",
-    "context": "^(?!reference)(?:.*(?:context|retriev|passage|chunk|source|document|docs|toolscal))",
+    "context": "^(?!reference).*(?:context|retriev|passage|chunk|source|document|docs|toolscal)",
     "confidence": "confidence|probab|certainty",
 }
 

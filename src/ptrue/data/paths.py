@@ -35,8 +35,8 @@ def _follow(value: Any, steps: Sequence[str]) -> Any:
     elif isinstance(value, list) and steps[0] == "*":
         return [found for item in value if (found := _follow(item, steps[1:])) is not None] or None
     elif isinstance(value, list) and re.fullmatch(r"-?\d{1,9}", steps[0]):
-        if -len(value) <= (index := int(steps[0])) < len(value):
-            return _follow(value[index], steps[1:])
+        index = int(steps[0])
+        return _follow(value[index], steps[1:]) if -len(value) <= index < len(value) else None
     return None
 
 

@@ -26,9 +26,9 @@ DEFAULT = MATCH.name
 
 _OPENERS: dict[str, Callable[[], Direct]] = {
     "match": lambda: MATCH,
-    "fuzzy": lambda: FUZZY,
     "exact": lambda: EXACT,
     "f1": lambda: F1,
+    "fuzzy": lambda: FUZZY,
     "similarity": open_similarity,
     "number": lambda: NUMBER,
     "math": open_maths,

@@ -23,7 +23,8 @@ _MENTION = re.compile(r"\(([a-z]|\d{1,2})\)|(?<![\w'.-])([A-Z]|\d{1,2})(?![\w'-]
 _LISTED = rf"\(?(?:{_LABEL})\)?"
 _AND = r",? (?:and|or|nor) "
 _SET_ASIDE = re.compile(
-    r"(?:\bnot|n't|\bthan|\bneither|\bnor|\brul(?:e[sd]?|ing) out|\b(?:eliminat|exclud)(?:e[sd]?|ing))"
+    r"(?:\bnot|n't|\bthan|\bneither|\bnor"
+    r"|\brul(?:e[sd]?|ing) out|\b(?:eliminat|exclud)(?:e[sd]?|ing))"
     rf" (?:be |both )?(?:options? |choices? )?(?:{_LISTED}(?:, {_LISTED})*{_AND})?\(?$",
     re.IGNORECASE,
 )

@@ -24,6 +24,7 @@ _PROSE = 6  # Words of a reply that is a sentence.
 _SUPPORT = 0.3  # The share of the references that must hold a part, since long lists have junk.
 _LINKS = FUNCTION_WORDS - NEGATIONS - {"no"}
 _GENERIC = FUNCTION_WORDS | TITLES | KINDS | QUALIFIERS
+_GUESSES = {"either", "maybe", "perhaps", "possibly", "probably", "could", "might"}
 _MONEY = re.compile(r"([$£€]\d[\d.]*) ?(m|bn)\b")
 
 
@@ -133,15 +134,18 @@ class _Look:
             return not _beside_or(reply, span)
         opens = reply.starts_sentence(span.end - 1) and not reply.capitalised(span.end + 1)
         common = opens or not reply.capitalised(span.end - 1)
-        if prose and common and not is_number(reply.words[span.start]):
-            return True  # In prose, "or" between common nouns mostly gives a synonym.
+        unsure = not _GUESSES.isdisjoint(reply.words[: span.end])
+        guesses = unsure or (len(reply) < 2 * _PROSE and _beside_or(reply, span))
+        if prose and common and not guesses and not is_number(reply.words[span.start]):
+            return True  # In an explanation, "or" between common nouns mostly gives a synonym.
         return not is_hedged(reply, span, self.question, self.accepted, alone=listed)
 
     def _stands_alone(self, span: Span, alias: Text) -> bool:
         """Whether no word is joined to it, as Davis is to Cup where Ryder Cup is wanted."""
         reply, own = self.reply, _all_forms(alias)
         named = reply.capitalised(span.end - 1)
-        after = span.end + (named and reply.word(span.end) in ("of", "and"))
+        link = reply.word(span.end)
+        after = span.end + (link in ("of", "and") and (named or link in alias.words))
         elsewhere = _commas(alias) == 1 and not _is_list(alias) and "," in reply.gap(span.end)
         for edge, at in (span.start, span.start - 1), (span.end, after):
             word = reply.word(at)

@@ -12,7 +12,7 @@ from math_verify import grader, parse, verify
 from sympy import Expr, Float, Rational, UnevaluatedExpr
 
 _DELIMITED = re.compile(r"\$.+\$|\\boxed|\\\(|\\\[", re.DOTALL)
-_WORD = re.compile(r"(?<![\\A-Za-z{])(?!(?:sin|cos|tan|log|exp|sqrt)\b)[A-Za-z]{3,}")
+_WORD = re.compile(r"(?<![\\A-Za-z{])(?!(?:sin|cos|tan|log|exp|sqrt)\b)[A-Za-z]{3,}|\bis ")
 _ALONE = r"(?<![\w.^/}])"  # A number that is no exponent, denominator or part of a name.
 _DECIMAL = r"(\d{1,40}(?:\.\d{1,40})?)"
 _E_NOTATION = re.compile(rf"{_ALONE}{_DECIMAL}[eE]([-+]?\d{{1,3}})(?!\.?\d)")
@@ -23,7 +23,7 @@ _TIMES_TEN = re.compile(
 _SCALES = {"thousand": 3, "million": 6, "billion": 9, "trillion": 12}
 _UNIT = re.compile(r"\d[ ~]?(?:\\,|\\ )?(?:\\(?:text|mathrm)\{ ?)?([kcmM]?[mgsLJWVAN])\}?\$?\.?$")
 _LEAST_DIGITS = 5  # Significant ones, for a decimal to count as a rounding.
-_library_equality = grader.sympy_numeric_eq
+_numeric_equality, _symbolic_equality = grader.sympy_numeric_eq, grader.sympy_symbolic_eq
 
 
 def _repeating(match: re.Match[str]) -> str:
@@ -79,7 +79,7 @@ def _parsed(text: str) -> list[Any]:
 
 def numerically_equal(one: Any, other: Any, *precision: int) -> bool:
     """math-verify rounds to six decimals, to which all small numbers are equal. This does not."""
-    rounded = bool(_library_equality(one, other, *precision))
+    rounded = bool(_numeric_equality(one, other, *precision))
     if not all(isinstance(x, Expr) and not x.is_Matrix for x in (one, other)):
         return rounded
     a, b = (x.xreplace({f: Rational(str(f)) for f in x.atoms(Float)}).doit() for x in (one, other))
@@ -91,6 +91,15 @@ def numerically_equal(one: Any, other: Any, *precision: int) -> bool:
     scales = (1, 100, Rational(1, 100)) if percent and rounded else (1,)
     slack = max(_slack(one), _slack(other)) if rounded else 0
     return any(abs((a * k - b).evalf(40)) <= max(slack, abs(b.evalf(40)) / 10**30) for k in scales)
+
+
+def symbolically_equal(one: Any, other: Any) -> bool:
+    """Numbers that plainly differ are not simplified, which for 10^7 ln 3 would take minutes."""
+    if all(isinstance(x, Expr) and x.is_number and x.is_finite for x in (one, other)):
+        a, b = one.doit().evalf(30), other.doit().evalf(30)
+        if a != 0 and b != 0 and abs(a - b) > abs(b) / 10**20:
+            return False
+    return bool(_symbolic_equality(one, other))
 
 
 def _slack(number: Any) -> Any:
@@ -124,6 +133,7 @@ def reply(references: list[str], answer: str | None) -> dict[str, Any]:
 
 def main() -> None:
     grader.sympy_numeric_eq = numerically_equal  # It offers no relative tolerance.
+    grader.sympy_symbolic_eq = symbolically_equal
     replies, sys.stdout = sys.stdout, sys.stderr
     reply(["x + 1"], "1 + x")  # The parser's first use is slow, and is no answer's fault.
     print("{}", file=replies, flush=True)
