@@ -160,3 +160,19 @@ def test_spans_are_ordered_apart_and_trimmed(answer):
     spans = claim_spans(answer)
     assert all(one.end <= other.start for one, other in pairwise(spans))
     assert all(text and text == text.strip() for text in claims(answer))
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        ("1.关闭电源\n2.拔下插头", ["关闭电源", "拔下插头"]),
+        ("1、关闭电源\n\uff082\uff09拔下插头", ["关闭电源", "拔下插头"]),
+        ("1.Turn it off\n2.Unplug it", ["Turn it off", "Unplug it"]),
+        ('<div class="a">\nIt is big.\n</div>\n</h1>', ["It is big."]),
+        ("<Paris>", ["<Paris>"]),
+        ("It costs approx. 5 euros. Pay now.", ["It costs approx. 5 euros.", "Pay now."]),
+        ("Das war am 3. Oktober 1990.", ["Das war am 3. Oktober 1990."]),
+    ],
+)
+def test_numbers_tags_and_abbreviations_make_no_claims_of_their_own(answer, expected):
+    assert claims(answer) == expected

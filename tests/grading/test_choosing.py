@@ -99,7 +99,7 @@ def test_grade_warns_of_a_long_reference_unless_match_is_named(recwarn):
 
 def logged(reference, right, wrong):
     return [
-        {"question": f"Case {i}?", "reference": reference, "answer": wrong if i % 3 else right}
+        {"question": f"Question {i}?", "reference": reference, "answer": wrong if i % 3 else right}
         for i in range(90)
     ]
 
@@ -111,11 +111,11 @@ def logged(reference, right, wrong):
         ("1/2", "0.5", "1/2 less 1/6 is 1/3", "number"),
     ],
 )
-def test_calibrate_names_and_stores_its_grader(script, run, reference, right, wrong, grader):
+def test_calibrate_names_and_stores_its_grader(script, run, capsys, reference, right, wrong, grader):
     script()
     Path("log.json").write_text(json.dumps(logged(reference, right, wrong)))
-    status, _, err = run(*"calibrate log.json -m scripted -o p.ptrue --signals p_true".split())
-    assert status == 0 and f"the grader is `{grader}`" in err
+    ptrue.calibrate("log.json", model="scripted", signals="p_true").save("p.ptrue")
+    assert f"the grader is `{grader}`" in capsys.readouterr().err
     assert run(*"score log.json -p p.ptrue -o out.json".split())[0] == 0
     labels = [row["correct"] for row in json.loads(Path("out.json").read_text())]
     assert labels == [i % 3 == 0 for i in range(90)]

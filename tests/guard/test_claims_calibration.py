@@ -100,11 +100,13 @@ def test_labels_reach_the_claims_that_their_quotations_touch():
     assert label_claims(answer, marks) == (False, False, False, True, None, None, True)
 
 
-def test_lists_in_a_csv_under_other_names(guard, tmp_path):
+@pytest.mark.parametrize("spell", [str, str.upper])
+def test_lists_in_a_csv_under_other_names(guard, tmp_path, spell):
     rows = labelled(30)
     names = ["Prompt", "Response", "Quotes", "Claim labels"]
     cells = [
-        [r["question"], r["answer"], repr(r["claims"]), json.dumps(r["claim_labels"])] for r in rows
+        [r["question"], r["answer"], repr(r["claims"]), spell(json.dumps(r["claim_labels"]))]
+        for r in rows
     ]
     write_table(tmp_path / "a.csv", names, [dict(zip(names, c, strict=True)) for c in cells])
     assert fit(guard, tmp_path / "a.csv", columns={"claims": "Quotes"}) == fit(guard, rows)
@@ -153,6 +155,11 @@ def test_a_version_1_file_gives_the_same_results(guard):
     assert (scored.confidence, scored.threshold) == pytest.approx((0.099443, 0.745586), abs=1e-6)
     assert [claim.label for claim in scored.claims] == ["known", "unsure", "likely wrong"]
     assert scored.certified
+
+
+def test_a_calibration_saved_with_a_byte_order_mark_is_the_same(guard, tmp_path):
+    (path := tmp_path / "claims.json").write_text(STORED.read_text(), encoding="utf-8-sig")
+    assert score(guard, ANSWER, calibration=path) == score(guard, ANSWER, calibration=STORED)
 
 
 def test_another_judge_is_refused(script, model):

@@ -134,9 +134,15 @@ def test_a_prompt_file_reads_the_same_however_it_was_saved(model, tmp_path):
     (tmp_path / "p.txt").write_bytes(b"\xef\xbb\xbfBe brief.\r\nNo jokes.\r\n")
     (tmp_path / "p.json").write_text('[{"role": "system", "content": "Be brief.\\nNo jokes."}]')
     ptrue.load(model="scripted", system="Be brief.\nNo jokes.").ask("Question 1?")
-    for name in ("p.txt", "p.json"):
+    turn = '{"role": "system", "content": "Be brief.\\nNo jokes."}'
+    (tmp_path / "p.jsonl").write_text(f"\ufeff{turn}\r\n\r\n")
+    (tmp_path / "turns.txt").write_text(f'{{"messages": [{turn}]}}')
+    for name in ("p.txt", "p.json", "p.jsonl", "turns.txt"):
         ptrue.load(model="scripted", prompt_file=tmp_path / name).ask("Question 1?")
     assert len(set(model.served[::2])) == 1
+    (tmp_path / "rich.txt").write_text(r"{\rtf1\ansi Be brief.}")
+    with pytest.raises(ptrue.InputError, match="not plain text"):
+        ptrue.load(model="scripted", prompt_file=tmp_path / "rich.txt")
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".json", ".jsonl", ".parquet", ".xlsx"])

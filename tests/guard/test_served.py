@@ -219,3 +219,15 @@ def test_a_profile_with_a_users_signal_reports_without_it_but_does_not_load(
     assert ptrue.report(tmp_path / "p.ptrue").to_dict()["auroc"] == 1
     with pytest.raises(ptrue.InputError, match="add_signal"):
         ptrue.load(tmp_path / "p.ptrue")
+
+
+def test_a_profile_of_questions_scores_a_log_or_is_refused_before_any_call(stub):
+    guard = ptrue.load(ptrue.calibrate(questions(200), **served(stub), **QUIET))
+    stub.requests.clear()
+    log = [row | {"answer": row["reference"]} for row in questions(3)]
+    with pytest.raises(ptrue.InputError, match=r"cannot score logged.*--signals (\S+)\.") as error:
+        guard.score_file(log, progress=False)
+    assert not stub.requests
+    signals = str(error.value).rpartition(" ")[2].removesuffix(".").split(",")
+    guard = ptrue.load(ptrue.calibrate(questions(200), signals=signals, **served(stub), **QUIET))
+    assert all(result.confidence is not None for result in guard.score_file(log, progress=False))

@@ -29,7 +29,7 @@ def _follow(value: Any, steps: Sequence[str]) -> Any:
     if not steps:
         return value
     if isinstance(value := opened(value), Mapping):
-        for taken in range(len(steps), 0, -1):  # A key may have dots of its own.
+        for taken in range([*steps, "*"].index("*"), 0, -1):  # A key may have dots of its own.
             if (key := named_column(list(value), ".".join(steps[:taken]))) is not None:
                 return _follow(value[key], steps[taken:])
     elif isinstance(value, list) and steps[0] == "*":

@@ -179,7 +179,8 @@ def _find_roles(
     if not (summaries or found.keys() & {"question", "messages"}):
         raise missing("question")
     has_answers = bool(found.keys() & {"answer", "messages", "tool_calls"})
-    has_answers = has_answers or any(map(is_chat, filled("question")))
+    if not (table.origin and "answer" in table.origin.advice):
+        has_answers = has_answers or any(map(is_chat, filled("question")))
     if purpose == "score":
         if not has_answers:
             raise missing("answer")

@@ -17,6 +17,7 @@ from ptrue.signals import heads, tokens
 from ptrue.signals.availability import obstacle
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.p_true import P_TRUE
+from ptrue.errors import InputError
 from ptrue.signals.signal import Signal
 from ptrue.signals.task import Task
 from ptrue.signals.task_options import check_fit
@@ -44,6 +45,19 @@ class Engine:
         """Open any observer now, so that long work does not fail row by row."""
         if observer := self.gate.setup.observer:
             observer.reader.start()
+
+    def require_logged(self) -> None:
+        """Refuse answers from a log, if the profile's signals come only with an answer's writing."""
+        setup, names = self.gate.setup, self.gate.steps[0].scorer.signals
+        if setup.observing or self.gate.profile is None:
+            return
+        for signal in filter(None, map(SIGNALS.get, names)):
+            if (cause := obstacle(signal, setup, given=True)) and not obstacle(signal, setup):
+                raise InputError(
+                    f"This profile cannot score logged answers: it uses {signal.name}, and "
+                    f"{cause}. Calibrate on a log with the columns 'answer' and 'correct', or "
+                    "with --signals p_true,verbalised,agreement."
+                )
 
     def job(self, row: Row, explain: bool) -> Job[Outcome]:
         check_fit(self.gate.setup, [row])

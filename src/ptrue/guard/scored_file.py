@@ -52,6 +52,8 @@ class ScoreOptions:
     limit: int | None = None
     progress: bool = True
     purpose: Purpose = "score"
+    whole_answers: bool = True
+    """False where only the claims are judged, without the profile's scorer."""
 
 
 def scoring(explain: bool) -> Work[Result]:
@@ -137,6 +139,8 @@ def score_table(
         if output is not None:
             survey.add(row)
     for engine in used.values():
+        if options.purpose == "score" and options.whole_answers:
+            engine.require_logged()
         engine.start()
     started: deque[tuple[Row, dict[str, Any]]] = deque()
 
