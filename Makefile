@@ -73,6 +73,7 @@ observer: $(READY)
 PEER_polygraph := lm-polygraph==0.7.0
 # UQLM holds NumPy below 2, with which the newest pyarrow does not import.
 PEER_uqlm := uqlm==0.6.7 pyarrow==21.0.0
+PEER_litellm := "litellm[proxy]==1.115.1"
 PEER_harness := "lm_eval[hf]==0.4.13" $$(grep '^transformers==' constraints.txt)
 
 .venv-%/.ready:
@@ -80,7 +81,7 @@ PEER_harness := "lm_eval[hf]==0.4.13" $$(grep '^transformers==' constraints.txt)
 	$(@D)/bin/python -m pip install --quiet $$(grep '^torch==' constraints.txt) $(PEER_$*)
 	touch $@
 
-peers: .venv-polygraph/.ready .venv-uqlm/.ready .venv-harness/.ready
+peers: .venv-polygraph/.ready .venv-uqlm/.ready .venv-harness/.ready .venv-litellm/.ready
 
 benchmark: $(READY) .venv-polygraph/.ready
 	$(BIN)/python -m benchmarks.speed

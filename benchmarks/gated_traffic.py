@@ -19,13 +19,13 @@ from benchmarks.traffic import Kind
 
 _THINGS = ("parcel", "letter")
 _AT_ONCE = 8
+_BAR = 0.75
+"""High enough that the mode checked drops the most doubtful sentences."""
 
 
 def _sentences(question: str) -> list[str]:
     digits = question.split()[1]
-    return [
-        f"The {x} weighs {int(digits[2 * i :][:2]) + 1} grams." for i, x in enumerate(_THINGS)
-    ]
+    return [f"The {x} weighs {int(digits[2 * i :][:2]) + 1} grams." for i, x in enumerate(_THINGS)]
 
 
 def _is_right(question: str, text: str) -> bool:
@@ -34,11 +34,11 @@ def _is_right(question: str, text: str) -> bool:
 
 
 @asynccontextmanager
-async def _gateway(profile: Any, db: Path, **options: Any) -> AsyncIterator[tuple[Any, Any]]:
+async def gateway(guard: ptrue.Guard, db: Path, **options: Any) -> AsyncIterator[tuple[Any, Any]]:
     """A function that has many answers judged, and the ledger."""
     from ptrue.server.app import create_app
 
-    app = create_app(ptrue.load(profile), db=db, audit_rate=1, **options)
+    app = create_app(guard, db=db, audit_rate=1, **options)
     http = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://127.0.0.1")
 
     async def one(question: str) -> dict[str, Any]:
@@ -62,7 +62,8 @@ async def audit(questions: Sequence[str], db: Path, mode: str, rng: np.random.Ge
     """The mode flag scores two thirds of them. The reviewer skips a tenth of the wrong answers."""
     random.seed(int(rng.integers(10**9)))
     share = 2 / 3 if mode == "flag" else 1
-    async with _gateway("grounded", db, mode=mode, score_share=share) as (judged, ledger):
+    guard = ptrue.load("grounded", threshold=_BAR)
+    async with gateway(guard, db, mode=mode, score_share=share) as (judged, ledger):
         await judged(questions)
         skipped = None
         while item := ledger.next_item(skipped, audits_only=True):
@@ -77,7 +78,7 @@ async def released_risk(
     profile: ptrue.Profile, kinds: Sequence[Kind], db: Path, mode: str
 ) -> tuple[float, float]:
     """The share of all answers that are accepted and certified, and the share of those wrong."""
-    async with _gateway(profile, db, mode=mode) as (judged, _):
+    async with gateway(ptrue.load(profile), db, mode=mode) as (judged, _):
         replies = await judged([kind.question(0, (True, True)) for kind in kinds])
     accepted = wrong = 0.0
     for kind, reply in zip(kinds, replies, strict=True):

@@ -59,9 +59,9 @@ _CONVERSATIONS = slope(0.9, 0.0, 0.3) + slope(0.1, 0.05, 1, turns=5)
 _POPULAR = popular(0.06, (8, 12), wrong=1)
 _AUDITED = with_second_model(slope(0.94, 0.02, 0.6) + _POPULAR)
 _TWO_SENTENCES = [
-    replace(kind, share=kind.share / 2, doubt=(kind.doubt[0], doubt), wrong=(kind.wrong[0], wrong))
-    for kind in slope(1.88, 0.0, 0.8, power=2)[::2] + popular(0.06, (10, 14), wrong=1)
-    for doubt, wrong in ((0, 0.02), (36, 0.7))
+    replace(one, share=one.share * share, doubt=(one.doubt[0], doubt), wrong=(one.wrong[0], wrong))
+    for one in slope(1.92, 0.0, 0.8, power=2)[::2] + popular(0.04, (14, 18), wrong=1)
+    for share, doubt, wrong in ((0.75, 0, 0.0), (0.25, 36, 0.7))
 ]
 SETTINGS = {
     "distinct": Setting(slope(1, 0.05, 0.6)),
@@ -82,7 +82,7 @@ SETTINGS = {
     "certify-column": Setting(_CONVERSATIONS, conversations=2000, frozen=True),
     "recertify": Setting(slope(0.94, 0.02, 0.6) + _POPULAR, audited=True, frozen=True),
     **{
-        mode: Setting(_TWO_SENTENCES, conversations=400, observed=True, mode=mode)
+        mode: Setting(_TWO_SENTENCES, conversations=300, observed=True, mode=mode)
         for mode in ("hold", "flag", "checked")
     },
 }

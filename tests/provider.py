@@ -1,7 +1,7 @@
 """A fake provider that streams chat completions, Responses and Messages, as their APIs describe.
 
 Also a program: `python tests/provider.py TOKENS_A_SECOND` prints its base URL. A request's `user`
-field is then the answer that it gets.
+field is then the answer that it gets, or the argument of a call to its first tool.
 """
 
 import asyncio
@@ -259,7 +259,10 @@ if __name__ == "__main__":
         def script(body):
             for kept in (provider.requests, provider.paths, provider.headers, provider.sent):
                 kept.clear()
-            return Turn(body.get("user") or "Hello!")
+            said = body.get("user") or "Hello!"
+            if tools := body.get("tools"):
+                return Turn(calls=[(tools[0]["function"]["name"], {"field_0": said})])
+            return Turn(said)
 
         provider.script = script
         print(provider.base_url, flush=True)

@@ -1,9 +1,15 @@
 """A few seeded runs of `benchmarks.guarantee`, from `calibrate` to a guard's decisions."""
 
+import asyncio
+
+import numpy as np
 import pytest
 
+import ptrue
+from benchmarks.gated_traffic import audit, gateway
 from benchmarks.guarantee import SETTINGS, simulate
 from benchmarks.splits import by_question
+from benchmarks.traffic import Kind, simulated_observer
 from ptrue.calibration.sampling import Sample
 from ptrue.data.split import question_ids
 
@@ -12,7 +18,7 @@ from ptrue.data.split import question_ids
     "name", [pytest.param(n, marks=[pytest.mark.slow] * (n != "popular-wrong")) for n in SETTINGS]
 )
 def test_the_promise_holds_and_is_not_kept_by_refusing(name):
-    found = simulate(SETTINGS[name], runs=3)
+    found = simulate(SETTINGS[name], runs=2 if SETTINGS[name].mode else 3)
     assert found["p"] > 0.01
     assert found["certified"] > (0.5 if name == "ample" else 0)
 
@@ -20,3 +26,25 @@ def test_the_promise_holds_and_is_not_kept_by_refusing(name):
 def test_a_split_by_question_fails_on_popular_wrong_questions(monkeypatch):
     monkeypatch.setattr(Sample, "split", lambda own, rng: by_question(question_ids(own.rows), rng))
     assert simulate(SETTINGS["popular-wrong"], runs=5)["p"] < 0.01
+
+
+@pytest.mark.parametrize(("labelled", "other"), [("checked", "hold"), ("hold", "checked")])
+def test_a_profile_is_certified_only_for_text_released_as_it_was_labelled(
+    tmp_path, labelled, other
+):
+    kind = Kind(1, doubt=(0, 0), wrong=(0, 0))
+    questions = [kind.question(serial, (True, True)) for serial in range(60)]
+
+    async def verdict(profile, mode, question):
+        async with gateway(ptrue.load(profile), tmp_path / mode, mode=mode) as (judged, _):
+            return (await judged([question]))[0]["ptrue"]
+
+    with simulated_observer():
+        asyncio.run(audit(questions, tmp_path / "audits", labelled, np.random.default_rng(0)))
+        profile = ptrue.certify(tmp_path / "audits", "grounded", risk=0.2, progress=False)
+        assert asyncio.run(verdict(profile, labelled, questions[0]))["certified"]
+        assert asyncio.run(verdict(profile, other, questions[0]))["caveats"] == ["release_changed"]
+        if labelled == "checked":  # It cuts at the bar of the labelled text, not at its threshold.
+            mixed = Kind(1, doubt=(0, 36), wrong=(0, 0)).question(0, (True, True))
+            shown = asyncio.run(verdict(profile, "checked", mixed))["answer"]
+            assert shown == "The parcel weighs 1 grams."

@@ -5,6 +5,8 @@ import math
 from dataclasses import replace
 from pathlib import Path
 
+import anthropic
+import openai
 import pytest
 from gateway import asking as chat_of
 from gateway import in_subprocess
@@ -130,6 +132,31 @@ def test_a_prompt_past_the_context_is_refused(remote):
     assert isinstance(reply, Failed)
     assert reply.status == 400
     assert "context" in reply.reason
+
+
+def test_the_gateway_speaks_each_format_in_front_of_it(base_url, tmp_path):
+    """llama.cpp speaks all three itself, so the gateway must pass on what it says, with its ids."""
+    facts = "The shop opens at nine. It closes at five."
+    turns, sampling = chat_of("When does the shop open?"), {"model": MODEL, "temperature": 0}
+
+    def messages(url):
+        client = anthropic.Anthropic(base_url=url.removesuffix("/v1"), api_key="unused")
+        asked = {"system": facts, "messages": turns, "max_tokens": 40, "model": MODEL}
+        with client.messages.stream(**asked, extra_body=sampling) as stream:
+            return stream.get_final_message().id, stream.get_final_text()
+
+    def responses(url):
+        create = openai.OpenAI(base_url=url, api_key="unused").responses.create
+        reply = create(instructions=facts, input=turns, max_output_tokens=40, **sampling)
+        return reply.id, reply.output_text
+
+    options = "-p", "grounded", "--base-url", base_url, "--mode", "flag"
+    with in_subprocess(*options, cwd=tmp_path) as gateway:
+        for send in messages, responses:
+            id, text = send(gateway.base_url)
+            assert "nine" in text or "9" in text
+            assert text == send(base_url)[1]
+            assert gateway.http.post("/v1/feedback", json={"id": id, "correct": True}).is_success
 
 
 def test_calibrate_ask_and_serve_run_on_it(base_url, run):

@@ -64,7 +64,8 @@ def test_openai_responses(gateway, refund_order):
     def streamed(**request):
         with responses.stream(model="m", **request) as stream:
             said = "".join(e.delta for e in stream if e.type == "response.output_text.delta")
-            assert (reply := stream.get_final_response()).output_text == said
+            reply = stream.get_final_response()
+            assert reply.output_text == said
             return reply
 
     for send in (streamed, lambda **request: responses.create(model="m", **request)):

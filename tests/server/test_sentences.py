@@ -1,4 +1,5 @@
 import random
+from itertools import pairwise
 
 import pytest
 
@@ -45,10 +46,10 @@ def test_what_is_released_only_grows_however_the_text_is_divided(on_fail):
         sentences = rng.choices(["Cats purr.", "Dogs are bad.", "Why?"], k=rng.randint(1, 7))
         text = "".join(one + rng.choice([" ", "\n", "\n\n", "\n- "]) for one in sentences)
         sifting, steps = sifted(text, on_fail, one_by_one=True)
-        assert all(later.startswith(one) for one, later in zip(steps, steps[1:], strict=False))
+        assert all(later.startswith(one) for one, later in pairwise(steps))
         assert steps[-1] == sifted(text, on_fail)[1][-1]
         assert steps[-1].count("bad") == steps[-1].count("bad. [unsure]")
         assert on_fail == "stop" or steps[-1].count("purr") == text.count("purr")
         edges = [0, *sorted(rng.sample(range(1, len(text)), 3)), len(text)]
-        pieces = (sifting.cut().of(text[a:b], a) for a, b in zip(edges, edges[1:], strict=False))
+        pieces = (sifting.cut().of(text[a:b], a) for a, b in pairwise(edges))
         assert "".join(pieces) == steps[-1]
