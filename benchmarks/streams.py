@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import json
 import os
+import secrets
 import socket
 import subprocess
 import sys
@@ -33,6 +34,7 @@ from benchmarks.trivia import table
 MODES = ("flag", "checked", "hold")
 PACE = 50
 WARM_UP = 3
+_KEY = f"sk-{secrets.token_hex(32)}"
 Json = dict[str, Any]
 
 
@@ -175,7 +177,7 @@ def started(*command: object, **options: Any) -> Iterator[subprocess.Popen[bytes
 
 @contextmanager
 def litellm(stub: str, folder: Path) -> Iterator[str]:
-    """With no database, key or logging, which is its quickest."""
+    """With no database or logging, which is its quickest."""
     model = {"model": "openai/stub", "api_base": stub, "api_key": "unused"}
     config = folder / "litellm.yaml"
     config.write_text(json.dumps({"model_list": [{"model_name": "*", "litellm_params": model}]}))
@@ -183,6 +185,7 @@ def litellm(stub: str, folder: Path) -> Iterator[str]:
         port = free.getsockname()[1]
     program = python_of("litellm").with_name("litellm")
     env = os.environ | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "LITELLM_LOG": "ERROR"}
+    env["LITELLM_MASTER_KEY"] = _KEY
     options = "--config", config, "--host", "127.0.0.1", "--port", port
     with started(program, *options, env=env, stdout=subprocess.DEVNULL) as process:
         while process.poll() is None:
@@ -196,7 +199,7 @@ async def measure(stub: str, gateway: str, proxy: str, options: argparse.Namespa
     asked = [record for record in reporting("ragtruth") if record["task"].lower() == "qa"]
     records = cycle(sample(asked, len(asked), per_source=1))
     connector = aiohttp.TCPConnector(limit=0)
-    headers = {"content-type": "application/json"}
+    headers = {"content-type": "application/json", "authorization": f"Bearer {_KEY}"}
     async with aiohttp.ClientSession(connector=connector, headers=headers) as http:
         urls = {"direct": stub, "flag": gateway, "LiteLLM": proxy}
         await first_tokens(http, urls, list(islice(records, WARM_UP + options.streams)))

@@ -6,6 +6,7 @@ test_main_job.py runs the `python` blocks, and ptrue's commands in `sh` blocks, 
 import argparse
 import io
 import json
+import pkgutil
 import re
 import runpy
 import shutil
@@ -132,13 +133,15 @@ class Reader:
         exec(code, keys | {"my_search": lambda question: ["It is item 1."]})
 
     def yaml(self, code):
-        """The steps of a workflow, less those that fetch or install."""
+        """A guardrail's class, or the steps of a workflow less those that fetch or install."""
+        for name in re.findall(r"guardrail: (.*)", code):
+            assert callable(pkgutil.resolve_name(name))
         self.console(
             "".join(re.findall(r"- run: (ptrue .*\n)", code)).replace("ptrue ", "$ ptrue ")
         )
 
     def toml(self, code):
-        Path("policy.toml").write_text(self.local(code))
+        Path("routes.toml" if "[[route]]" in code else "policy.toml").write_text(self.local(code))
 
     def json(self, code):
         row = json.loads(code)

@@ -131,7 +131,8 @@ def test_a_span_has_the_verdict_and_no_text_unless_asked(tmp_path, spans, monkey
         ask(gateway, CHAT)
         gateway.stub.says(status=400)
         ask(gateway, CHAT)
-    plain, worded, held, failed = [one for one in spans() if one.name == "chat theirs"]
+    plain, worded, held, failed = spans()
+    assert plain.name == "chat theirs"
     assert (plain.context.trace_id, plain.parent.span_id) == (int("a" * 32, 16), int("b" * 16, 16))
     figures = {"ptrue.confidence": verdict["confidence"], "ptrue.decision": "accept"}
     figures |= {"gen_ai.usage.input_tokens": 14, "gen_ai.response.id": "msg_up1"}

@@ -99,6 +99,8 @@ def build_app(plans: Sequence[Plan], settings: Settings, config: Config | None =
         lifespan=lifespan,
         docs_url=None,
         redoc_url=None,
+        # Its own spans would bury the answers' under health checks, and its logs quote requests.
+        telemetry={"tracing": False, "logs": False},
     )
     app.state.gateway = gateway
     add_model_routes(app.router, gateway)
