@@ -85,7 +85,9 @@ class Reader:
     def serve(self, app):
         self.gateway = self.stack.enter_context(app_in_thread(app))
         key, sources = {"authorization": "Bearer client-key"}, {"context": "It is item 1."}
-        observed = {"ptrue": sources} if {"grounded", "mine.ptrue"} & {*sys.argv} else {}
+        observed = (
+            {"ptrue": sources} if {"grounded", "mine.ptrue", "routes.toml"} & {*sys.argv} else {}
+        )
         reply = self.gateway.chat("Question 1?", headers=key, **observed)
         assert 0 < reply.json()["ptrue"]["confidence"] < 1
 

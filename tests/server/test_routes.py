@@ -15,6 +15,7 @@ from provider import Provider
 from shop import CHAT, INVENTED, MESSAGES, POLICY, QUESTION, REQUEST, ask, body_for, read, shop
 
 from ptrue.profiles.profile import SHIPPED
+from ptrue.server.chat import Chat
 from ptrue.server.settings import ABSTAIN_MESSAGE
 
 os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"  # Or importing it would fetch its prices.
@@ -63,7 +64,13 @@ def test_the_model_picks_the_profile_the_upstream_and_the_key(served):
         assert [model.id for model in gateway.client().models.list()] == ["one", "two[1m]"]
 
 
-def test_a_reload_loses_no_request_and_a_bad_file_changes_nothing(served, caplog):
+def test_a_reload_loses_no_request_and_a_bad_file_changes_nothing(served, caplog, monkeypatch):
+    async def close_slowly(chat, close=Chat.close):
+        await asyncio.sleep(0.1)  # An old route closes after its last reply has been sent.
+        await close(chat)
+
+    monkeypatch.setattr(Chat, "close", close_slowly)
+
     def answer():
         return read(ask(gateway, CHAT, stream=True))
 
@@ -89,6 +96,7 @@ def test_a_reload_loses_no_request_and_a_bad_file_changes_nothing(served, caplog
         assert begun.result()[0] == POLICY
         shutil.copy(SHIPPED["tools"], "mine.ptrue")
         wait_until(lambda: "tool_use" in answer()[1]["signals"])
+    assert "Exception in ASGI" not in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ class Outlet:
 
     def __init__(self, send: Send, api: Api | None) -> None:
         self.headers: dict[str, str] = {}
-        self.started = False
+        self.started = self.finished = False
         self._send, self._api, self._count = send, api, 0
 
     async def whole(self, reply: Json) -> None:
@@ -42,6 +42,7 @@ class Outlet:
             self.started = True
             pairs = [(k.encode(), v.encode("latin-1")) for k, v in {**kind, **self.headers}.items()]
             await self._send({"type": "http.response.start", "status": 200, "headers": pairs})
+        self.finished = last
         await self._send({"type": "http.response.body", "body": body, "more_body": not last})
 
     async def fail(self, error: Exception) -> None:
@@ -68,4 +69,7 @@ class Queued(Response):
         except Exception as error:
             if not outlet.started:
                 raise
-            await outlet.fail(error)
+            if outlet.finished:  # To the server, a client that has its whole reply has left.
+                refusal_for(error)  # It logs anything else.
+            else:
+                await outlet.fail(error)
