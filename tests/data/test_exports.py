@@ -92,7 +92,7 @@ def promptfoo():
 
 def promptfoo_csv():
     rest = {"Status": "PASS", "Score": "1.00", "Named Scores": "", "Grader Reason": "Fine"}
-    return [{"question": q, "[openai:m] {{question}}": a} | rest for _, (q, a) in PAIRS]
+    return [rest | {"question": q, "[openai:m] {{question}}": a} for _, (q, a) in PAIRS]
 
 
 def requests(body=lambda q: {"messages": [SYSTEM, user(q)]}):

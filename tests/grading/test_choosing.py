@@ -111,7 +111,9 @@ def logged(reference, right, wrong):
         ("1/2", "0.5", "1/2 less 1/6 is 1/3", "number"),
     ],
 )
-def test_calibrate_names_and_stores_its_grader(script, run, capsys, reference, right, wrong, grader):
+def test_calibrate_names_and_stores_its_grader(
+    script, run, capsys, reference, right, wrong, grader
+):
     script()
     Path("log.json").write_text(json.dumps(logged(reference, right, wrong)))
     ptrue.calibrate("log.json", model="scripted", signals="p_true").save("p.ptrue")

@@ -98,7 +98,8 @@ def claims(
     if file is not None:
         route = Route(engine_of(ptrue.load(**options | longer))) if calibration else None
         rewrite = ptrue.Claims.dropped if drop else ptrue.Claims.hedged if hedge else None
-        reading, work = ScoreOptions(columns, limit), claiming(calibration, rewrite)
+        reading = ScoreOptions(columns, limit, whole_answers=False)
+        work = claiming(calibration, rewrite)
         found = score_table(route or route_for(options, **longer), file, target, reading, work)
         _print_counts((one for _, one in found), str(target), as_json)
         return

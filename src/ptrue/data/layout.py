@@ -149,7 +149,10 @@ def count_known(cells: Sequence[Any]) -> int:
 
 def check_distinct(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"the name {show(repeated[0])} is used twice. Rename or remove one.")
+        remedy = "Rename or remove one."
+        if "Grader Reason" in repeated:  # Each of promptfoo's prompts has the same columns.
+            remedy = "For several prompts, write JSON, with: promptfoo eval -o results.json"
+        raise InputError(f"the name {show(repeated[0])} is used twice. {remedy}")
 
 
 def _filled(cells: Sequence[Any]) -> int:

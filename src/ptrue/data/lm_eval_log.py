@@ -4,6 +4,7 @@ import json
 import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from io import TextIOWrapper
 from pathlib import Path
 from typing import Any
 
@@ -69,12 +70,12 @@ def read(path: Path, chosen: Mapping[str, str]) -> Table | None:
 
 def _samples(path: Path, listed: bool) -> Iterator[tuple[str, Any]]:
     """One to a line, or in one array as early versions wrote them."""
-    with understanding(path.name, _PROGRAM), open_bytes(path) as file:
+    with understanding(path.name, _PROGRAM), TextIOWrapper(open_bytes(path), "utf-8-sig") as file:
         if listed:
             for number, sample in enumerate(json.load(file), 1):
                 yield f"{path.name}, record {number}", sample
         for number, line in enumerate(file, 1):
-            if line.strip():
+            if line := line.strip().removeprefix("\ufeff"):
                 with understanding(place := f"{path.name}, line {number}", _PROGRAM):
                     sample = json.loads(line)
                 yield place, sample

@@ -4,7 +4,7 @@ Each is known by its keys, never by its name. The logs of Inspect and lm-evaluat
 known by their first bytes, and are read beside this package.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ def converted(table: Table, path: Path | None = None) -> Table:
         return producer.convert(table, path)
 
 
-def _producer(keys: Iterable[str] | Mapping[str, object]) -> _Producer | None:
+def _producer(keys: Iterable[str]) -> _Producer | None:
     present = set(map(plain_name, keys))
     for producer in _PRODUCERS:
         if any(present.issuperset(map(plain_name, sign.split())) for sign in producer.signs):

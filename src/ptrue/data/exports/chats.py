@@ -44,7 +44,7 @@ def as_turns(items: list[Any]) -> list[Any]:
 
 
 def _turns(item: Mapping[str, Any]) -> Iterator[Turn]:
-    role = item.get("role") or item.get("type")
+    role = str(item.get("role") or item.get("type")).strip().lower()
     content, calls = item.get("parts", item.get("content")), opened(item.get("tool_calls")) or []
     if isinstance(content, list):
         parts, content, results = content, [], []
@@ -60,7 +60,7 @@ def _turns(item: Mapping[str, Any]) -> Iterator[Turn]:
         if results and not content:
             return
         content = "\n".join(content) if all(isinstance(x, str) for x in content) else content
-    turn = {"role": _ROLES.get(str(role), role), "content": content or item.get("refusal") or ""}
+    turn = {"role": _ROLES.get(role, role), "content": content or item.get("refusal") or ""}
     turn |= {"tool_calls": list(map(_call, calls))} if calls else {}
     yield turn | {key: item[key] for key in ("tool_call_id",) if item.get(key)}
 

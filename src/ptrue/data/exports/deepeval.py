@@ -32,7 +32,7 @@ def _row(case: Record) -> Record | None:
     row = dict(case) | {
         f"metrics.{m.get('name', m.get('metric'))}": m.get("score") for m in metrics
     }
-    if "turns" not in row:
+    if "turns" not in row or "input" in row:
         return row
     turns = field(case, "turns") or []
     while turns and turns[-1]["role"] != "assistant":

@@ -23,17 +23,17 @@ _LISTS = ("tags", "traceTags", "comments", "observations", "scores")
 
 
 def convert(table: Table, _: Path | None) -> Table:
-    kinds = {str(field(record, "type")).upper() for record in table.records}
+    kinds = {_kind(record) for record in table.records}
     answered = named_column(table.columns, "output")
     asked = named_column(table.columns, "input") or ""
     expected = named_column(table.columns, "expectedOutput")
     lists = {named_column(table.columns, name) for name in _LISTS}
 
     def row(record: Record) -> Record | None:
-        if "GENERATION" in kinds and str(field(record, "type")).upper() != "GENERATION":
+        if "GENERATION" in kinds and _kind(record) != "GENERATION":
             return None
         given, reply = _decoded(record[asked]), _decoded(record.get(answered or ""))
-        if is_blank(given) or (answered and is_blank(reply)):
+        if is_blank(given) or (answered and is_blank(reply) and not record.get("tool_calls")):
             return None
         cells = {name: v if name in lists else _score(v) for name, v in record.items()}
         own = _request(given) | (_reply(reply) if answered else {})
@@ -42,11 +42,15 @@ def convert(table: Table, _: Path | None) -> Table:
             cells[answered] = own.pop("answer")
         if expected:
             cells[expected] = _part(_decoded(record[expected]), "reference", "answer")
-        inner = {n: v for n, v in ((asked, given), (answered, reply)) if isinstance(v, Mapping)}
-        return own | cells | flattened(inner, PROGRAM)  # type: ignore[arg-type]
+        inner = {n: v for n, v in ((asked, given), (answered, reply)) if n and isinstance(v, dict)}
+        return own | cells | flattened(inner, PROGRAM)
 
     placed = zip(table.places, table.records, strict=True)
     return rebuilt(table.name, PROGRAM, placed, row, "steps that give no answer")
+
+
+def _kind(record: Record) -> str:
+    return str(field(record, "type")).strip().upper()
 
 
 def _decoded(value: Any) -> Any:

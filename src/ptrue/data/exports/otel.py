@@ -28,7 +28,7 @@ _REMEDY = (
 def convert(table: Table, _: Path | None) -> Table:
     pairs = zip(table.places, table.records, strict=True)
     placed = (one for pair in pairs for one in _spans(*pair))
-    return rebuilt(table.name, PROGRAM, placed, _row, "spans with no model's messages", _REMEDY)
+    return rebuilt(table.name, PROGRAM, placed, _row, "spans with no whole messages", _REMEDY)
 
 
 def _spans(place: str, record: Record) -> Iterator[tuple[str, Record]]:
@@ -82,7 +82,7 @@ def _value(typed: Mapping[str, Any]) -> Any:
 
 def _turns(about: Record, whole: str, numbered: str, openinference: str) -> list[Any]:
     if listed := opened(about.get(whole)):
-        return list(listed)
+        return listed if isinstance(listed, list) else []  # A limit on length may have cut it.
     turns = _numbered(about, numbered) or [
         one["message"] for one in _numbered(about, openinference)
     ]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ptrue.data.cells import flat
-from ptrue.data.columns import role_of
+from ptrue.data.columns import named_column, role_of
 from ptrue.data.exports.chats import reply_in, request_in
 from ptrue.data.exports.rows import Record, field, flattened, rebuilt
 from ptrue.data.layout import Table
@@ -19,8 +19,10 @@ _CALL_FAILED = 2
 
 
 def convert(table: Table, _: Path | None) -> Table:
-    if "Grader Reason" in table.columns:
+    if named_column(table.columns, "GraderReason"):
         return _from_csv(table)
+    if isinstance(reply := field(table.records[0], "response"), str) and reply:
+        return table  # Its own columns only have such names.
     pairs = zip(table.places, table.records, strict=True)
     placed = (one for pair in pairs for one in _results(*pair))
     return rebuilt(table.name, PROGRAM, placed, _row, "failed calls")
@@ -68,19 +70,20 @@ def _expected(test: Any) -> list[str] | None:
 
 
 def _from_csv(table: Table) -> Table:
-    """With one prompt and one provider, the column before the status holds the answers."""
-    if "Status" not in table.columns[1:]:
-        raise InputError(f"{table.name} lacks its answers. Run: promptfoo eval -o results.json")
-    answers = table.columns[table.columns.index("Status") - 1]
+    """The answers stand under the name of their provider and prompt: "[provider] prompt"."""
+    answers = [name for name in table.columns if name.startswith("[")]
+    if len(answers) != 1:
+        raise InputError(
+            f"{table.name} is a file of promptfoo with {len(answers)} columns of answers. "
+            "Write its results as JSON, with: promptfoo eval -o results.json"
+        )
 
     def row(record: Record) -> Record | None:
-        rest = {name: v for name, v in record.items() if name not in (answers, "Status", "Score")}
-        own = {"answer": record[answers], "success": record["Status"] == "PASS"}
-        return (
-            None
-            if record["Status"] == "ERROR"
-            else rest | own | {"promptfoo.score": record["Score"]}
-        )
+        if (status := str(field(record, "Status")).strip().upper()) == "ERROR":
+            return None
+        rest = {n: v for n, v in record.items() if n not in answers and role_of(n) != "confidence"}
+        own = {"answer": record[answers[0]], "promptfoo.score": field(record, "Score")}
+        return rest | own | {"success": {"PASS": True, "FAIL": False}.get(status)}
 
     placed = zip(table.places, table.records, strict=True)
     return rebuilt(table.name, PROGRAM, placed, row, "failed calls")

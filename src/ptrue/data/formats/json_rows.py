@@ -14,6 +14,7 @@ from ptrue.errors import InputError
 
 _NOT_SPACE = re.compile(r"[^\s\ufeff]")  # joined files have byte-order marks between lines
 # With one of these keys, an object is another tool's whole run, which its own reader opens.
+_OF_ROWS = ("question", "messages", "answer")
 _WHOLE = {"testCases", "conversationalTestCases", "testRunData", "evalId", "resourceSpans"}
 
 
@@ -99,11 +100,11 @@ def _unwrapped(name: str, value: Any, lines: bool) -> list[Any] | None:
     if len(found := dict(_lists(value))) == 1:
         return next(iter(found.values()))
     if found and not any(isinstance(value.get(key), str) for key in value if role_of(key)):
-        path = "".join(f"[{key!r}]" for key in next(iter(found)))
+        path = "".join(f"[{json.dumps(key)}]" for key in next(iter(found)))
         code = f"import json, sys; json.dump(json.load(sys.stdin){path}, sys.stdout)"
         raise InputError(
             f"{name} holds several lists of rows: {', '.join(map('.'.join, found))}. "
-            f'Save one by itself, as with: python -c "{code}" < {shlex.quote(name)} > rows.json'
+            f"Save one by itself: python -c {shlex.quote(code)} < {shlex.quote(name)} > rows.json"
         )
     if not nested and all(isinstance(cell, list) and len(cell) == len(cells[0]) for cell in cells):
         return [dict(zip(value, row, strict=True)) for row in zip(*cells, strict=True)]
@@ -111,12 +112,12 @@ def _unwrapped(name: str, value: Any, lines: bool) -> list[Any] | None:
 
 
 def _lists(value: dict[str, Any], *path: str) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
-    """The lists of objects that name a role, in the object or in those inside it."""
+    """The lists of objects that hold questions or answers, in the object or in those inside it."""
     for key, cell in value.items():
         if isinstance(cell, dict) and len(path) < 3:
             yield from _lists(cell, *path, key)
         elif isinstance(cell, list) and cell and isinstance(cell[0], dict):
-            yield from [((*path, key), cell)] * any(role_of(k) not in (None, "id") for k in cell[0])
+            yield from [((*path, key), cell)] * any(role_of(k) in _OF_ROWS for k in cell[0])
 
 
 def _is_chat(cell: Any) -> bool:
