@@ -67,7 +67,32 @@ def test_fuzzy_fails_near_misses_denials_and_hedges(answer, reference):
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)
-@given(*[st.lists(st.sampled_from("a or and not of 5 Al Smith , ( ) . ? £4m V".split()))] * 2)
+@given(
+    *[
+        st.lists(
+            st.sampled_from(
+                [
+                    "a",
+                    "or",
+                    "and",
+                    "not",
+                    "of",
+                    "5",
+                    "Al",
+                    "Smith",
+                    ",",
+                    "(",
+                    ")",
+                    ".",
+                    "?",
+                    "£4m",
+                    "V",
+                ]
+            )
+        )
+    ]
+    * 2
+)
 def test_fuzzy_passes_whatever_match_does(answer, reference):
     answer, reference = " ".join(answer), " ".join(reference)
     if words(reference):
@@ -118,7 +143,7 @@ def test_calibrate_names_and_stores_its_grader(
     Path("log.json").write_text(json.dumps(logged(reference, right, wrong)))
     ptrue.calibrate("log.json", model="scripted", signals="p_true").save("p.ptrue")
     assert f"the grader is `{grader}`" in capsys.readouterr().err
-    assert run(*"score log.json -p p.ptrue -o out.json".split())[0] == 0
+    assert run("score", "log.json", "-p", "p.ptrue", "-o", "out.json")[0] == 0
     labels = [row["correct"] for row in json.loads(Path("out.json").read_text())]
     assert labels == [i % 3 == 0 for i in range(90)]
 
@@ -129,7 +154,7 @@ def test_long_references_are_never_labelled_by_their_words(script, run, caplog):
         ptrue.calibrate(rows, model="scripted")
     assert not model.served
     Path("log.json").write_text(json.dumps(rows))
-    assert run(*"score log.json -m scripted -o out.json".split())[0] == 0
+    assert run("score", "log.json", "-m", "scripted", "-o", "out.json")[0] == 0
     assert "correct" not in json.loads(Path("out.json").read_text())[0]
     assert "no answer is graded" in caplog.text and "ptrue label out.json" in caplog.text
 

@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from ptrue.calibration.collect import Collector
 from ptrue.data.records import Row
+from ptrue.errors import InputError
 from ptrue.guard.gate import Gate, Outcome
 from ptrue.guard.result import Result
 from ptrue.models.protocol import Job, is_served
@@ -17,7 +18,6 @@ from ptrue.signals import heads, tokens
 from ptrue.signals.availability import obstacle
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.p_true import P_TRUE
-from ptrue.errors import InputError
 from ptrue.signals.signal import Signal
 from ptrue.signals.task import Task
 from ptrue.signals.task_options import check_fit
@@ -47,7 +47,7 @@ class Engine:
             observer.reader.start()
 
     def require_logged(self) -> None:
-        """Refuse answers from a log, if the profile's signals come only with an answer's writing."""
+        """Refuse a log, if the profile's signals come only with the writing of an answer."""
         setup, names = self.gate.setup, self.gate.steps[0].scorer.signals
         if setup.observing or self.gate.profile is None:
             return

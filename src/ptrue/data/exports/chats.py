@@ -72,7 +72,7 @@ def _is_text(part: Any) -> bool:
 def _call(call: Mapping[str, Any]) -> Mapping[str, Any]:
     if isinstance(call.get("function"), Mapping) or "custom" in call:
         return call
-    given = next((call[key] for key in ("arguments", "args") if call.get(key)), {})
+    given: Any = next((call[key] for key in ("arguments", "args") if call.get(key)), {})
     arguments = given if isinstance(given, str) else to_json(given)
     function = {"name": call.get("name") or call["function"], "arguments": arguments}
     return {"id": call.get("id"), "type": "function", "function": function}

@@ -72,7 +72,9 @@ def _attributes(given: Any) -> dict[str, Any]:
 
 
 def _value(typed: Mapping[str, Any]) -> Any:
-    kind, value = next(iter(typed.items()), ("", None))
+    if not typed:
+        return None
+    kind, value = next(iter(typed.items()))
     if kind.startswith("array"):
         return list(map(_value, value.get("values") or ()))
     if kind.startswith("kvlist"):
