@@ -15,6 +15,7 @@ from ptrue.grading.references import as_row
 OPTIONS = "Which?\nA. one\nB. two\nC. three\nD. four"
 SENTENCE = "Pack it in its box and post it within 30 days."
 REWORDED = "Put it back in its box, and send it within 30 days."
+TRICKY = st.sampled_from(["a", "or", "and", "not", "of", "5", "Al", "Smith", "£4m", *",().?V"])
 
 
 def fuzzy(answer, reference, question="Who or what is it?"):
