@@ -25,18 +25,19 @@ SIZES = {
 }
 
 
-def save_tiny(folder, kind="llama", dtype=torch.bfloat16, chat=True, seed=0, **settings):
+def byte_tokenizer(**settings):
     symbols = ["<s>", "</s>", *sorted(pre_tokenizers.ByteLevel.alphabet())]
     bytewise = Tokenizer(models.BPE({symbol: i for i, symbol in enumerate(symbols)}, []))
     bytewise.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     bytewise.decoder = decoders.ByteLevel()
     bytewise.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 0)])
-    PreTrainedTokenizerFast(
-        tokenizer_object=bytewise,
-        bos_token="<s>",
-        eos_token="</s>",
-        chat_template=TEMPLATE if chat else None,
-    ).save_pretrained(folder)
+    return PreTrainedTokenizerFast(
+        tokenizer_object=bytewise, bos_token="<s>", eos_token="</s>", **settings
+    )
+
+
+def save_tiny(folder, kind="llama", dtype=torch.bfloat16, chat=True, seed=0, **settings):
+    byte_tokenizer(chat_template=TEMPLATE if chat else None).save_pretrained(folder)
     torch.manual_seed(seed)
     config = AutoConfig.for_model(kind, **SIZES | settings)
     AutoModelForCausalLM.from_config(config).to(dtype).save_pretrained(folder)

@@ -14,6 +14,7 @@ from ptrue.models.protocol import Choose, Generate, Inspect, Likelihood
 pytestmark = pytest.mark.slow
 
 ALTERNATING = ["sliding_attention", "full_attention"] * 2
+CAPS = {"attn_logit_softcapping": 0.5, "final_logit_softcapping": 2.0}
 ARCHITECTURES = {
     "llama": ("llama", True, {}),
     "llama in float32": ("llama", True, {"dtype": torch.float32}),
@@ -26,8 +27,10 @@ ARCHITECTURES = {
     ),
     "mistral, sliding": ("mistral", True, {"sliding_window": 6}),
     "gpt2, base": ("gpt2", True, {"chat": False}),
-    "gemma2, capped attention": ("gemma2", False, {"head_dim": 8}),
-    "granite, scaled logits": ("granite", False, {"logits_scaling": 4.0}),
+    "gemma2, capped": ("gemma2", True, {"head_dim": 8, "sliding_window": 6, **CAPS}),
+    "granite, scaled": ("granite", True, {"logits_scaling": 4.0, "attention_multiplier": 0.2}),
+    "cohere, scaled": ("cohere", True, {}),
+    "smollm3": ("smollm3", True, {}),
     "lfm2, hybrid": ("lfm2", False, {"layer_types": ["conv", "full_attention"] * 2}),
     "mamba": ("mamba", False, {"state_size": 4}),
 }

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 from tiny import TEMPLATE, save_tiny
 from transformers import AutoTokenizer
@@ -7,11 +5,9 @@ from transformers import AutoTokenizer
 from ptrue.data.messages import chat_row, to_messages
 from ptrue.data.records import Fields
 from ptrue.errors import InputError
-from ptrue.models.local.chat import Writing, prompt_of, with_tool_calls, writing_of
+from ptrue.models.local.chat import Writing, prompt_of, writing_of
 from ptrue.models.local.encoding import Encoder
-from ptrue.models.protocol import Generate, ModelOutput
-
-TOOL = {"type": "function", "function": {"name": "add", "parameters": {"type": "object"}}}
+from ptrue.models.protocol import Generate
 
 
 def request(messages="Hi", max_tokens=None, **fields):
@@ -27,35 +23,11 @@ def test_a_clients_fields_take_precedence():
 
 @pytest.mark.parametrize(
     "fields",
-    [{"response_format": {"type": "json_object"}}, {"tool_choice": "required"}, {"temperature": 5}],
+    [{"response_format": {"type": "json_schema"}}, {"tool_choice": "required"}, {"temperature": 5}],
 )
 def test_a_field_that_cannot_be_followed_is_refused(fields):
     with pytest.raises(InputError, match=repr(next(iter(fields)))):
         writing_of(request(**fields), room=100)
-
-
-def test_a_call_is_read_out_of_a_reply_and_written_back_as_it_was():
-    text = '<tool_call>\n{"name": "add", "arguments": {"x": 1}}\n</tool_call>'
-    reading = with_tool_calls(ModelOutput(text=f"Adding. {text}"))
-    call = dict(reading.tool_calls[0].sent)
-    assert (reading.text, call["function"]) == ("Adding.", {"name": "add", "arguments": '{"x": 1}'})
-    history = [
-        {"role": "system", "content": "Be brief."},
-        {"role": "user", "content": "Add one."},
-        {"role": "assistant", "tool_calls": [call]},
-        {"role": "tool", "tool_call_id": call["id"], "content": "2"},
-    ]
-    system, _, called, result = prompt_of(request(history, tools=[TOOL]))
-    assert system.content.startswith("Be brief.") and json.dumps(TOOL) in system.content
-    assert called.content == text
-    assert (result.role, result.content) == ("user", "<tool_response>\n2\n</tool_response>")
-    assert prompt_of(request(history, tools=[TOOL], tool_choice="none"))[0].content == "Be brief."
-
-
-def test_a_garbled_call_is_a_call_of_no_tool():
-    (call,) = with_tool_calls(ModelOutput(text='<tool_call>{"name": "add"')).tool_calls
-    assert call.name == ""
-    assert with_tool_calls(plain := ModelOutput(text="No call.")) is plain
 
 
 def test_a_template_that_writes_the_date_writes_the_same_one_every_day(tmp_path):

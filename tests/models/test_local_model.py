@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 import safetensors.torch
 import torch
-from tiny import plain_network, plain_pass, save_tiny, serve
+from tiny import SIZES, plain_network, plain_pass, save_tiny, serve
+from transformers import AutoConfig, AutoModelForImageTextToText
 
 from ptrue.data.records import Message
 from ptrue.errors import InputError, PtrueError
-from ptrue.models.local import hardware, narrow_layers
+from ptrue.models.local import hardware, narrow_layers, packed_runner, runners
 from ptrue.models.local.model import LocalModel
 from ptrue.models.protocol import Choose, Generate, Likelihood, Missing
 
@@ -145,6 +146,58 @@ def test_bfloat16_on_a_cpu_does_not_round_the_logits(folder, monkeypatch, native
     states = torch.linspace(-9, 9, network.config.hidden_size).bfloat16()[None]
     expected = plain_network(folder).get_output_embeddings()(states.float())
     assert torch.allclose(network.get_output_embeddings()(states), expected, atol=1e-4)
+
+
+def test_bfloat16_does_not_round_the_logits_on_other_devices(folder, monkeypatch):
+    monkeypatch.setattr(narrow_layers, "can_pack", lambda device: False)
+    network = LocalModel(folder, precision="bfloat16").runner.network
+    states = torch.linspace(-9, 9, 32).bfloat16()[None]
+    expected = plain_network(folder).get_output_embeddings()(states.float())
+    found = packed_runner.logits_of(network, states.to(network.device))
+    assert found.dtype == torch.float32 and torch.allclose(found.cpu(), expected, atol=1e-4)
+
+
+def test_attention_asks_only_for_what_cudas_fused_kernel_takes(model, monkeypatch):
+    kernel, calls = torch.nn.functional.scaled_dot_product_attention, []
+
+    def strict(query, key, value, mask, scale):
+        calls.append(query.shape[:2] == key.shape[:2] == value.shape[:2])
+        assert all(t.ndim == 4 and t.stride(-1) == 1 for t in (query, key, value))
+        return kernel(query, key, value, mask, scale=scale)
+
+    assert isinstance(model.runner, packed_runner.PackedRunner)
+    monkeypatch.setattr(torch.nn.functional, "scaled_dot_product_attention", strict)
+    serve(model, [Generate("Hi", 2)])
+    assert calls and all(calls)
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_the_trial_catches_an_output_layer_that_is_not_followed(tmp_path, monkeypatch, precision):
+    folder = save_tiny(tmp_path, "granite", logits_scaling=1.02)
+    assert isinstance(LocalModel(folder, precision=precision).runner, packed_runner.PackedRunner)
+    for module in (runners, packed_runner):
+        monkeypatch.setattr(module, "logits_of", lambda network, states: network.lm_head(states))
+    assert isinstance(LocalModel(folder, precision=precision).runner, runners.PlainRunner)
+
+
+@pytest.mark.parametrize("packs", [True, False])
+def test_mistral_3_continues_text_though_it_also_reads_images(tmp_path, monkeypatch, packs):
+    folder = save_tiny(tmp_path)
+    eyes = {"hidden_size": 8, "intermediate_size": 8, "num_hidden_layers": 1, "head_dim": 4}
+    config = AutoConfig.for_model(
+        "mistral3",
+        text_config=SIZES | {"model_type": "ministral3", "head_dim": 8},
+        vision_config=eyes | {"model_type": "pixtral", "num_attention_heads": 2},
+    )
+    AutoModelForImageTextToText.from_config(config).bfloat16().save_pretrained(folder)
+    if not packs:
+        monkeypatch.setattr(narrow_layers, "can_pack", lambda device: False)
+    model = LocalModel(folder, precision="float32")
+    (reply,) = serve(model, [Generate(chat("Why?"), 1)])
+    network = AutoModelForImageTextToText.from_pretrained(folder, dtype=torch.float32)
+    expected = plain_pass(network, model.encoder.prompt(chat("Why?")))[0][-1].max().item()
+    assert isinstance(model.runner, packed_runner.PackedRunner)
+    assert reply.logprobs[0] == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -29,9 +29,17 @@ def key_of(model: Model, request: Request) -> bytes:
         kind, fields = Choose.kind, canonical(Choose(pair, request.labels))
     if not is_served(model):
         fields.pop("repeat", None)
+        if _has_tools(request):  # The first stores gave every model its tools in Hermes' tags.
+            fields["tool_format"] = "own"
     elif (sent := model.fields_for(request)) != dict(getattr(request, "fields", None) or {}):
         fields["fields"] = Fields(sent).text
     return digest([model.identity.fingerprint, model.precision, kind, fields])
+
+
+def _has_tools(request: Request) -> bool:
+    turns = () if isinstance(request.prompt, str) else request.prompt
+    offered = (getattr(request, "fields", None) or {}).get("tools")
+    return bool(offered) or any(turn.tool_calls or turn.role == "tool" for turn in turns)
 
 
 class Store:

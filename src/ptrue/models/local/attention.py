@@ -126,25 +126,41 @@ def attend(
     **options: Any,
 ) -> tuple[Tensor, None]:
     step = packed_step
-    extras = (attention_mask, options.get("softcap"), options.get("s_aux"))
-    if step is None or any(extra is not None for extra in extras):
+    if step is None or attention_mask is not None or options.get("s_aux") is not None:
         raise CannotPack
     layer = module.layer_idx
     step.layers_seen.append(layer)
     keys = step.pool.write((layer, "keys"), step.slots, key[0].transpose(0, 1))
     values = step.pool.write((layer, "values"), step.slots, value[0].transpose(0, 1))
+    grouped = query[0].unflatten(0, (key.shape[1], -1))  # [key heads, group, tokens, head width]
     outputs = [
-        torch.nn.functional.scaled_dot_product_attention(
-            query[:, :, block.queries],
-            keys.index_select(0, block.slots).transpose(0, 1)[None],
-            values.index_select(0, block.slots).transpose(0, 1)[None],
+        _attention(
+            grouped[:, :, block.queries],
+            keys.index_select(0, block.slots).transpose(0, 1)[:, None],
+            values.index_select(0, block.slots).transpose(0, 1)[:, None],
             block.mask(step.windows[layer], query.dtype),
-            scale=scaling,
-            enable_gqa=query.shape[1] != key.shape[1],
-        ).transpose(1, 2)
+            query.shape[-1] ** -0.5 if scaling is None else scaling,
+            options.get("softcap"),
+        ).permute(2, 0, 1, 3)
         for block in step.blocks
     ]
-    return torch.cat(outputs, dim=1), None
+    return torch.cat(outputs).flatten(1, 2)[None], None
+
+
+def _attention(
+    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scale: float, cap: float | None
+) -> Tensor:
+    if cap is None:
+        # CUDA has no fused kernel for a mask with `enable_gqa`. These views copy nothing.
+        shape = (-1, queries.shape[1], -1, -1)
+        return torch.nn.functional.scaled_dot_product_attention(
+            queries, keys.expand(shape), values.expand(shape), mask, scale=scale
+        )
+    # No fused kernel caps the scores, as Gemma 2 does.
+    rows = queries.shape[1:3]
+    scores = (queries.flatten(1, 2) @ keys[:, 0].mT).unflatten(1, rows).float()
+    weights = scores.mul_(scale / cap).tanh_().mul_(cap).add_(mask).softmax(-1)
+    return (weights.to(values.dtype).flatten(1, 2) @ values[:, 0]).unflatten(1, rows)
 
 
 # No mask function is registered under this name, so transformers builds no mask of its own.

@@ -1,31 +1,33 @@
-"""OpenAI's request fields and tool calls, for a model that only continues text.
+"""OpenAI's request fields, for a model that only continues text."""
 
-Tools use the Hermes tags, on which Qwen, SmolLM and many other open models were trained.
-"""
-
-import hashlib
 import json
-import re
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from ptrue.data.records import Message, ToolCall
+from ptrue.data.records import Fields
 from ptrue.errors import InputError
-from ptrue.models.protocol import Generate, ModelOutput, Prompt, Request
+from ptrue.models.local.calls import with_system
+from ptrue.models.protocol import Generate, Prompt, Request
 
 _OPEN_LIMIT = 1024  # Tokens, when a request sets no limit.
-_TOOLS = (
-    "You may call these functions:\n<tools>\n{}\n</tools>\n\n"
-    "To call one, reply with:\n<tool_call>\n"
-    '{{"name": "function name", "arguments": {{"argument": "value"}}}}\n</tool_call>'
-)
-_CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|\Z)", re.DOTALL)
+_SCHEMA = "Reply with JSON that fits this schema:\n{}"
+
+
+class _Schema(BaseModel):
+    body: dict[str, Any] = Field({"type": "object"}, alias="schema")
 
 
 class _Format(BaseModel):
-    type: Literal["text"]
+    type: Literal["text", "json_object", "json_schema"]
+    json_schema: _Schema | None = None
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if self.type == "json_schema" and not self.json_schema:
+            raise ValueError("the type json_schema needs a json_schema")
+        return self
 
 
 class _Fields(BaseModel):
@@ -42,8 +44,15 @@ class _Fields(BaseModel):
     logprobs: Literal[False] | None = None
 
     @property
-    def offered(self) -> list[dict[str, Any]]:
-        return [] if self.tool_choice == "none" else self.tools or []
+    def offered(self) -> tuple[Fields, ...]:
+        return () if self.tool_choice == "none" else tuple(map(Fields, self.tools or ()))
+
+    @property
+    def shape(self) -> str | None:
+        if not self.response_format or self.response_format.type == "text":
+            return None
+        given = self.response_format.json_schema or _Schema.model_validate({})
+        return json.dumps(given.body, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,8 @@ class Writing:
     temperature: float = 0.0
     seed: int = 0
     stop: tuple[str, ...] = ()
-    tools: bool = False
+    tools: tuple[Fields, ...] = ()
+    schema: str | None = None
 
     def stopped(self, text: str) -> str | None:
         """The text before the first stop sequence, if it holds one."""
@@ -69,12 +79,13 @@ def writing_of(request: Generate, room: int) -> Writing:
         temperature=request.temperature if fields.temperature is None else fields.temperature,
         seed=request.seed if fields.seed is None else fields.seed,
         stop=tuple(filter(None, stop)),
-        tools=bool(fields.offered),
+        tools=fields.offered,
+        schema=fields.shape,
     )
 
 
 def prompt_of(request: Request) -> Prompt:
-    """The prompt, with any tools, calls and results written out as text."""
+    """The prompt, with the schema that the reply must fit."""
     if isinstance(request.prompt, str):
         return request.prompt
     if any(turn.unread for turn in request.prompt):
@@ -82,45 +93,13 @@ def prompt_of(request: Request) -> Prompt:
             "The conversation has an image, a sound or a file, and a local model reads only text. "
             "Remove that part, or serve a model that reads it and pass --base-url."
         )
-    turns = list(map(_as_text, request.prompt))
-    if isinstance(request, Generate) and (tools := _fields(request).offered):
-        own = [turns.pop(0).content] if turns[0].role == "system" else []
-        offer = _TOOLS.format("\n".join(map(json.dumps, tools)))
-        turns.insert(0, Message("system", "\n\n".join([*own, offer])))
-    return tuple(turns)
+    if isinstance(request, Generate) and (schema := _fields(request).shape):
+        return with_system(request.prompt, _SCHEMA.format(schema))
+    return request.prompt
 
 
-def with_tool_calls(reading: ModelOutput) -> ModelOutput:
-    """Move the calls out of a reply's text. A garbled one gets no name, and so fits no tool."""
-    calls = []
-    for block in _CALL.findall(reading.text):
-        try:
-            parsed = json.loads(block)
-            listed = parsed if isinstance(parsed, list) else [parsed]
-            calls += [(str(call["name"]), json.dumps(call["arguments"])) for call in listed]
-        except (ValueError, LookupError, TypeError, RecursionError):
-            calls.append(("", block))
-    if not calls:
-        return reading
-    tag = hashlib.sha256(repr((reading.text, reading.logprobs)).encode()).hexdigest()[:20]
-    shaped = [
-        {"id": f"call_{tag}{i}", "type": "function", "function": {"name": name, "arguments": text}}
-        for i, (name, text) in enumerate(calls)
-    ]
-    rest = _CALL.sub("", reading.text).strip()
-    return replace(reading, text=rest, tool_calls=tuple(map(ToolCall.of, shaped)))
-
-
-def _as_text(turn: Message) -> Message:
-    if turn.role == "tool":
-        return Message("user", f"<tool_response>\n{turn.content}\n</tool_response>")
-    if not turn.tool_calls:
-        return turn
-    calls = (
-        f'{{"name": {json.dumps(c.name)}, "arguments": {c.arguments}}}' for c in turn.tool_calls
-    )
-    blocks = [f"<tool_call>\n{call}\n</tool_call>" for call in calls]
-    return Message(turn.role, "\n".join(filter(None, [turn.content, *blocks])))
+def tools_of(request: Request) -> tuple[Fields, ...]:
+    return _fields(request).offered if isinstance(request, Generate) else ()
 
 
 def _fields(request: Generate) -> _Fields:

@@ -1,21 +1,21 @@
 """Prompts to tokens and back, for chat and base models."""
 
-import re
 import threading
 from copy import copy
-from datetime import datetime
-from functools import cache, cached_property, lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
-from jinja2 import TemplateError
-
-from ptrue.data.records import Message
+from ptrue.data.records import Fields, Message
 from ptrue.errors import InputError
 from ptrue.formats import require_version
 from ptrue.models import self_scoring
-from ptrue.models.protocol import Prompt
+from ptrue.models.local.calls import HERMES, Tools, in_plain_text, with_calls
+from ptrue.models.local.grammar import Grammar, vocabulary_of
+from ptrue.models.local.template import Template, is_unlearnt
+from ptrue.models.protocol import ModelOutput, Prompt
 
 _SPEAKERS = {"system": "{}\n\n", "user": "Question: {}\n", "assistant": "Answer: {}\n\n"}
+_AS_IS = {"clean_up_tokenization_spaces": False}
 
 
 class Encoder:
@@ -25,7 +25,11 @@ class Encoder:
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens
         self.self_scoring = _is_marked(tokenizer)
-        self.chat = bool(tokenizer.chat_template) and not self.self_scoring
+        templated = bool(tokenizer.chat_template) and not self.self_scoring
+        self.chat = templated and not is_unlearnt(tokenizer, end_tokens)
+        self._template = Template(tokenizer) if self.chat else None
+        self.departs = self._template.opens_thinking if self._template else templated
+        """Whether every conversation is put otherwise than the model's files would have it."""
         self.by_line = not self.chat
         # Encoding sets options on the tokenizer, and a gateway checks prompts while others run.
         self._lock = threading.Lock()
@@ -45,19 +49,20 @@ class Encoder:
         if not self.by_line:
             return sorted(set(self._end_tokens))
         with self._lock:
-            pieces = self._tokenizer.batch_decode([[i] for i in range(len(self._tokenizer))])
+            pieces = self._tokenizer.decode([[i] for i in range(len(self._tokenizer))], **_AS_IS)
         newlines = {i for i, piece in enumerate(pieces) if "\n" in piece}
         return sorted(newlines.union(self._end_tokens))
 
-    def prompt(self, prompt: Prompt) -> list[int]:
-        return list(self._prompt(prompt))
+    def prompt(self, prompt: Prompt, tools: tuple[Fields, ...] = ()) -> list[int]:
+        return list(self._prompt(prompt, tools))
 
-    def _encode_prompt(self, prompt: Prompt) -> list[int]:
+    def _encode_prompt(self, prompt: Prompt, tools: Tools) -> list[int]:
         if isinstance(prompt, str):
             return self._text(prompt.rstrip(" "))
-        if self.chat:
-            return self._conversation(prompt, add_generation_prompt=True)
-        return self._text(self._transcript(prompt).rstrip(" "))
+        if self._template:
+            with self._lock:
+                return self._template.encode(prompt, tools, add_generation_prompt=True)
+        return self._text(self._transcript(prompt, tools).rstrip(" "))
 
     def continuation(self, prompt: Prompt, text: str) -> list[int]:
         """The tokens of `text` as they fall after the prompt: encoded jointly, then split."""
@@ -65,9 +70,10 @@ class Encoder:
             return []
         if isinstance(prompt, str):
             whole = self._text(prompt + text)
-        elif self.chat:
+        elif self._template:
             turns = (*prompt, Message("assistant", text))
-            whole = self._conversation(turns, continue_final_message=True)
+            with self._lock:
+                whole = self._template.encode(turns, continue_final_message=True)
         else:
             whole = self._text(self._transcript(prompt) + text)
         start = self.prompt(prompt)
@@ -90,10 +96,40 @@ class Encoder:
 
     def decode(self, tokens: list[int]) -> str:
         with self._lock:
-            text: str = self._tokenizer.decode(tokens, skip_special_tokens=True)
+            text: str = self._tokenizer.decode(tokens, skip_special_tokens=True, **_AS_IS)
         return (text.split("\n")[0] if self.by_line else text).strip()
 
-    def _transcript(self, messages: tuple[Message, ...]) -> str:
+    def with_tool_calls(self, reading: ModelOutput, tools: Tools) -> ModelOutput:
+        """Move the calls out of a reply's text."""
+        if self._template and self._template.calls:
+            with self._lock:  # Its tags may be control tokens, which the text lacks.
+                whole = self._tokenizer.decode(list(reading.tokens), **_AS_IS)
+                rest, calls = self._template.calls.read(whole, tools)
+            if calls:
+                return with_calls(reading, self._template.control.sub("", rest), calls)
+        rest, calls = HERMES.read(reading.text, tools)
+        return with_calls(reading, rest, calls) if calls else reading
+
+    def grammar(self, schema: str, or_call: bool) -> Grammar:
+        opener = ((self._template and self._template.calls) or HERMES).opener if or_call else ""
+        if or_call and not opener:
+            raise InputError(
+                "This model's tool calls cannot be told from JSON answers. "
+                "Leave out either 'tools' or 'response_format'."
+            )
+        with self._lock:
+            tokens = self._tokenizer.encode(
+                opener, add_special_tokens=False, split_special_tokens=False
+            )
+            vocabulary = self._vocabulary
+        return Grammar(vocabulary, schema, tokens)
+
+    @cached_property
+    def _vocabulary(self) -> Any:
+        return vocabulary_of(self._tokenizer, sorted(set(self._end_tokens)))
+
+    def _transcript(self, turns: tuple[Message, ...], tools: Tools = ()) -> str:
+        messages = in_plain_text(turns, tools)
         if self.self_scoring:
             return self_scoring.up_to_answer(messages) + " "
         return "".join(_SPEAKERS[turn.role].format(turn.content) for turn in messages) + "Answer: "
@@ -107,32 +143,6 @@ class Encoder:
                 verbose=False,
             )
         return tokens
-
-    def _conversation(self, messages: tuple[Message, ...], **options: bool) -> list[int]:
-        try:
-            with self._lock:
-                tokens: list[int] = self._tokenizer.apply_chat_template(
-                    [{"role": turn.role, "content": turn.content} for turn in messages],
-                    return_dict=False,
-                    sanitize_control_tokens=True,
-                    enable_thinking=False,
-                    chat_template=_undated(self._tokenizer.get_chat_template()),
-                    tokenizer_kwargs={"verbose": False},
-                    **options,
-                )
-        except (TemplateError, ValueError) as error:
-            raise InputError(
-                f"The model's chat template refused the conversation: {error}. "
-                "Change its turns, or give a prompt file that suits this model."
-            ) from error
-        return tokens
-
-
-@cache
-def _undated(template: str) -> str:
-    """Today's date in the prompt would change a profile's answers unseen."""
-    day = datetime(2024, 7, 26)
-    return re.sub(r"strftime_now\((['\"])(.*?)\1\)", lambda m: repr(day.strftime(m[2])), template)
 
 
 def _is_marked(tokenizer: Any) -> bool:

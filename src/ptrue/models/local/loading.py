@@ -5,7 +5,11 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer
+from transformers import (
+    MODEL_FOR_CAUSAL_LM_MAPPING,
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoTokenizer,
+)
 from transformers.utils import logging
 
 from ptrue.models.protocol import Identity
@@ -21,6 +25,15 @@ def without_bars() -> Iterator[None]:
     finally:
         if had_bars:
             logging.enable_progress_bar()
+
+
+def architecture_of(config: Any) -> Any:
+    """The class that continues text, or None. Some, such as Mistral 3's, also read images."""
+    if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING:
+        return MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    if type(config.get_text_config()) in MODEL_FOR_CAUSAL_LM_MAPPING:
+        return MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.get(type(config), None)
+    return None
 
 
 def load_encoder(identity: Identity, kind: Any, device: torch.device) -> tuple[Any, Any]:

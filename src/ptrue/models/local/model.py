@@ -1,20 +1,22 @@
 """The local back end."""
 
 import gc
+import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, GenerationConfig
+from transformers import AutoConfig, GenerationConfig
 
 from ptrue.errors import InputError, PtrueError
 from ptrue.models.local import hardware
-from ptrue.models.local.chat import prompt_of, writing_of
+from ptrue.models.local.chat import prompt_of, tools_of, writing_of
 from ptrue.models.local.checkpoint import find_checkpoint
 from ptrue.models.local.encoding import Encoder
-from ptrue.models.local.loading import without_bars
+from ptrue.models.local.loading import architecture_of, without_bars
 from ptrue.models.local.prefix_cache import PrefixCache
 from ptrue.models.local.runners import Runner, choose_runner
 from ptrue.models.local.sequences import Choosing, Following, Generating, Inspecting, Sequence
@@ -68,8 +70,11 @@ class LocalModel:
             ends = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
             with suppress(OSError):  # The file is optional.
                 ends.append(GenerationConfig.from_pretrained(name, revision=revision).eos_token_id)
-        listed = [end if isinstance(end, list) else [end] for end in ends if end is not None]
-        self.encoder = Encoder(tokenizer, [token for tokens in listed for token in tokens])
+            listed = [end if isinstance(end, list) else [end] for end in ends if end is not None]
+            self.encoder = Encoder(tokenizer, [token for tokens in listed for token in tokens])
+        if self.encoder.departs:  # Replies and profiles made with the bare template do not hold.
+            own = hashlib.sha256(f"{self.identity.fingerprint} adapted".encode()).hexdigest()
+            self.identity = replace(self.identity, fingerprint=own)
         self.self_scoring = self.encoder.self_scoring
         self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
 
@@ -92,7 +97,7 @@ class LocalModel:
     def cost(self, calls: Iterable[tuple[Request, ModelOutput]]) -> int:
         tree = PrefixCache(capacity=0)
         for request, reading in calls:
-            tokens = self.encoder.prompt(prompt_of(request)) + list(reading.tokens)
+            tokens = [*self.encoder.prompt(prompt_of(request), tools_of(request)), *reading.tokens]
             tree.extend([], tokens, len(tokens))
         return tree.slots
 
@@ -130,12 +135,13 @@ class LocalModel:
             hardware.release_memory(self.device)
 
     def _sequence(self, ticket: int, request: Request) -> Sequence:
-        prompt = prompt_of(request)
-        texts = [prompt] if isinstance(prompt, str) else [turn.content for turn in prompt]
+        prompt, tools = prompt_of(request), tools_of(request)
+        texts = [prompt] if isinstance(prompt, str) else [turn.text for turn in prompt]
+        texts += [tool.text for tool in tools]
         characters = sum(map(len, texts)) + len(getattr(request, "text", ""))
         if characters > _MOST_CHARACTERS_PER_TOKEN * self.context:
             raise self._too_long(f"has {characters:,} characters")
-        tokens = self.encoder.prompt(prompt)
+        tokens = self.encoder.prompt(prompt, tools)
         ending = self.encoder.for_reply_to(prompt)
         sequence: Sequence
         to_write = 0
@@ -192,5 +198,5 @@ def _require_causal(config: Any) -> None:
     # transformers would also load an encoder such as BERT this way, and it would babble.
     saved_as = (config.architectures or ["ForCausalLM"])[0]
     writes = saved_as.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"))
-    if not writes or config.is_encoder_decoder or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+    if not writes or config.is_encoder_decoder or not architecture_of(config):
         raise ValueError(f"it is a {config.model_type} model, which does not continue text.")

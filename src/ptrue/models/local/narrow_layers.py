@@ -85,7 +85,8 @@ class WideningLinear(_Linear):
         return self.stored.to(self._dtype)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return self._joined([inputs @ part.to(inputs.dtype).T for part in _parts(self.stored)])
+        wide = inputs.to(self._dtype)
+        return self._joined([wide @ part.to(self._dtype).T for part in _parts(self.stored)])
 
 
 class WideningEmbedding(nn.Module):

@@ -16,6 +16,18 @@ _LOGIT_ROWS = 128  # Rows of the output layer at once: each is as long as the vo
 _GROWTH = 8  # Slots set aside for the tokens that an open sequence has yet to write.
 
 
+def logits_of(network: Any, states: Tensor) -> Tensor:
+    """The output layer, and what Granite, Cohere and Gemma do after it."""
+    logits: Tensor = network.get_output_embeddings()(states)
+    config = network.config.get_text_config()
+    if divisor := getattr(config, "logits_scaling", None):
+        logits = logits / divisor
+    if factor := getattr(config, "logit_scale", None):
+        logits = logits * factor
+    cap = getattr(config, "final_logit_softcapping", None)
+    return (logits / cap).tanh() * cap if cap else logits
+
+
 class PackedRunner:
     def __init__(self, network: Any, limits: Limits, windows: list[int | None]) -> None:
         self.tokens_computed = 0
@@ -125,15 +137,10 @@ class PackedRunner:
             chunk = wanted[start : start + _LOGIT_ROWS]
             rows = {slot: row for row, slot in enumerate(dict.fromkeys(s for _, s in chunk))}
             states = self._pool["states"]
-            logprobs, entropies = distributions(self._logits(states[list(rows), -1]))
+            logprobs, entropies = distributions(logits_of(self.network, states[list(rows), -1]))
             for sequence, slot in chunk:
                 if sequence.reply is None:
                     sequence.read(logprobs[rows[slot]], entropies[rows[slot]], states[slot])
-
-    def _logits(self, states: Tensor) -> Tensor:
-        logits: Tensor = self.network.get_output_embeddings()(states)
-        cap = getattr(self.network.config, "final_logit_softcapping", None)
-        return (logits / cap).tanh() * cap if cap else logits
 
     def _shrink(self) -> None:
         if self.limits.step_tokens == 1:

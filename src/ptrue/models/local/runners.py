@@ -7,7 +7,7 @@ from transformers.cache_utils import get_layer_types_and_kwargs
 
 from ptrue.models.local import attention
 from ptrue.models.local.hardware import Limits
-from ptrue.models.local.packed_runner import PackedRunner
+from ptrue.models.local.packed_runner import PackedRunner, logits_of
 from ptrue.models.local.plain_runner import PlainRunner
 from ptrue.models.local.sequences import Choosing
 from ptrue.models.protocol import ModelOutput
@@ -22,7 +22,7 @@ def choose_runner(network: Any, limits: Limits) -> Runner:
     """The packed runner if the architecture suits it and a trial bears that out."""
     plain = PlainRunner(network)
     windows = _windows(network)
-    if windows is None:
+    if windows is None or not _has_known_head(network):
         return plain
     expected = _trial(PlainRunner(network), _TRIAL[1:])
     own_attention = network.config._attn_implementation
@@ -30,13 +30,24 @@ def choose_runner(network: Any, limits: Limits) -> Runner:
     trial = PackedRunner(network, Limits(step_tokens=8, cache_tokens=8), windows)
     try:
         gap = (_trial(trial, _TRIAL) - expected).abs().max()
-        tolerance = 1e-2 if network.dtype == torch.float32 else 1.0
+        rounding = min(1.0, 0.2 * float(expected.max() - expected.min()))
+        tolerance = 1e-2 if network.dtype == torch.float32 else rounding
         if gap < tolerance and trial.layers_seen == list(range(len(windows))):
             return PackedRunner(network, limits, windows)
     except attention.CannotPack:
         pass
     network.set_attn_implementation(own_attention)
     return plain
+
+
+def _has_known_head(network: Any) -> bool:
+    """Both sides start from the same states, so even in bfloat16 no rounding hides a difference."""
+    tokens = torch.tensor(_TRIAL[:1], device=network.device)
+    output = network(input_ids=tokens, use_cache=False, output_hidden_states=True)
+    ours = logits_of(network, output.hidden_states[-1])
+    return ours.shape == output.logits.shape and torch.allclose(
+        ours.float(), output.logits.float(), rtol=1e-4, atol=1e-4
+    )
 
 
 def _windows(network: Any) -> list[int | None] | None:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from ptrue.models.local.chat import Writing, with_tool_calls
+from ptrue.models.local.chat import Writing
 from ptrue.models.local.encoding import Encoder
 from ptrue.models.protocol import Missing, ModelOutput, Reply, States
 
@@ -30,7 +30,7 @@ class Sequence(ABC):
         self.cursor += 1
 
     @abstractmethod
-    def _read(self, logprobs: Tensor, entropy: float, states: Tensor) -> ModelOutput | None: ...
+    def _read(self, logprobs: Tensor, entropy: float, states: Tensor) -> Reply | None: ...
 
 
 class Choosing(Sequence):
@@ -103,9 +103,13 @@ class Generating(_Replying):
     ) -> None:
         super().__init__(ticket, prompt, encoder, states)
         self._writing = writing
+        schema = writing.schema
+        self._grammar = encoder.grammar(schema, or_call=bool(writing.tools)) if schema else None
 
-    def _read(self, logprobs: Tensor, entropy: float, states: Tensor) -> ModelOutput | None:
-        token = self._pick(logprobs)
+    def _read(self, logprobs: Tensor, entropy: float, states: Tensor) -> Reply | None:
+        token = self._pick(self._grammar.narrowed(logprobs) if self._grammar else logprobs)
+        if self._grammar and self._grammar.fault:
+            return Missing(f"the reply could not be held to its schema: {self._grammar.fault}")
         reply = self.tokens[self._start :]
         stopped = self._writing.stopped(self._encoder.decode(reply)) if self._writing.stop else None
         if stopped is not None:
@@ -113,11 +117,14 @@ class Generating(_Replying):
         if token in self._encoder.enders:
             self._record(None, logprobs, entropy, states)
             reading = self._reading(self._encoder.decode([*reply, token]), True, states)
-            return with_tool_calls(reading) if self._writing.tools else reading
+            tools = self._writing.tools
+            return self._encoder.with_tool_calls(reading, tools) if tools else reading
         if len(reply) == self._writing.max_tokens:
             return self._reading(self._encoder.decode(reply), False, states)
         self._record(token, logprobs, entropy, states)
         self.tokens.append(token)
+        if self._grammar:
+            self._grammar.advance(token)
         return None
 
     def _pick(self, logprobs: Tensor) -> int:

@@ -8,11 +8,12 @@ import safetensors.torch
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 from ptrue.models.local import hardware, narrow_layers
 from ptrue.models.local.checkpoint import Checkpoint, find_checkpoint
+from ptrue.models.local.loading import architecture_of
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
@@ -29,15 +30,18 @@ def load_network(
     short = low_memory or wide_bytes > 0.7 * hardware.free_memory(device)
     narrow = narrow_layers.can_pack(device) or (short and dtype == torch.float32)
     narrow = narrow and not hasattr(config, "quantization_config")
+    architecture = architecture_of(config)
+    if architecture.config_class is not type(config):  # The text part of a multimodal model.
+        config = config.get_text_config()
     loaded: Any = (
-        _read_as_stored(checkpoint, config)
+        _read_as_stored(checkpoint, architecture, config)
         if narrow
-        else AutoModelForCausalLM.from_pretrained(
+        else architecture.from_pretrained(
             checkpoint.base.name,
+            config=config,
             revision=checkpoint.base.revision,
             dtype=dtype,
             use_safetensors=True,
-            trust_remote_code=False,
             output_loading_info=True,
         )
     )
@@ -49,8 +53,8 @@ def load_network(
         # Packing rounds to float16 anyway, and bfloat16 would lose eight times more of the update.
         packed = narrow and network.dtype.itemsize == 2
         checkpoint.adapter.merge_into(network, torch.float16 if packed else None)
-    if dtype == torch.bfloat16 and narrow_layers.can_pack(device):
-        _widen_logits(network)
+    if dtype == torch.bfloat16:
+        _widen_logits(network, device)
     if narrow:
         _widen_constants(network, dtype)
         _replace_matrices(network, device, dtype)
@@ -63,15 +67,12 @@ def load_network(
     return network.to(device)
 
 
-def _read_as_stored(checkpoint: Checkpoint, config: Any) -> Any:
+def _read_as_stored(checkpoint: Checkpoint, architecture: Any, config: Any) -> Any:
     """Read, not mapped, so that each matrix's memory is given back as soon as it is packed."""
     weights: dict[str, Tensor] = {}
     for path in checkpoint.weights:
         weights |= safetensors.torch.load_file(path, backend="pread")
     stored = max(weights.values(), key=Tensor.numel).dtype
-    architecture: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
-    if architecture.config_class is not type(config):  # The text part of a multimodal model.
-        config = config.get_text_config()
     return architecture.from_pretrained(
         None, config=config, state_dict=weights, dtype=stored, output_loading_info=True
     )
@@ -87,12 +88,13 @@ def pack_exactly(network: nn.Module) -> None:
                 network.set_submodule(name, packed)
 
 
-def _widen_logits(network: Any) -> None:
+def _widen_logits(network: Any, device: torch.device) -> None:
     """bfloat16 would round a logit of 20 to an eighth, and so tie many confidences."""
     layer = network.get_output_embeddings()
     if type(layer) is nn.Linear and narrow_layers.fits_float16(layer.weight.data):
-        wide = narrow_layers.PackedLinear(layer.weight.data, layer.bias, torch.float32)
-        network.set_output_embeddings(wide)
+        packs = narrow_layers.can_pack(device)
+        kind = narrow_layers.PackedLinear if packs else narrow_layers.WideningLinear
+        network.set_output_embeddings(kind(layer.weight.data, layer.bias, torch.float32))
 
 
 def _widen_constants(network: Any, dtype: torch.dtype) -> None:
