@@ -7,7 +7,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-
 # Installing compiles nothing, so each module is compiled when it is first imported, and once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-all test-large profile observer peers benchmark llama.cpp
+.PHONY: install demo test test-slow test-all test-large test-lowest profile observer peers benchmark llama.cpp
 .PHONY: lint lint-style lint-format lint-types lint-imports
 
 install: $(READY)
@@ -30,6 +30,16 @@ test-all: test test-slow
 
 test-large: $(READY)
 	$(BIN)/pytest -m large
+
+# The lowest version of each dependency that pyproject.toml allows, in front of those in .venv.
+# torch is too large to install twice, so its lowest version is the one in constraints.txt.
+LOWEST_TESTS ?= tests/test_lowest.py
+test-lowest: $(READY)
+	rm -rf build/lowest
+	mkdir -p build/lowest
+	echo torch | $(BIN)/uv pip install --quiet --python $(BIN)/python --target build/lowest \
+		--resolution lowest-direct --only-binary :all: --excludes - -r pyproject.toml --extra all
+	PYTHONPATH="$(CURDIR)/build/lowest" OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(LOWEST_TESTS)
 
 # A real server for the tests, which skip it if it is absent. This needs micromamba.
 llama.cpp: build/llama.cpp/bin/llama-server
