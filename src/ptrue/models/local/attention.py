@@ -83,8 +83,17 @@ class Step:
     """Everything that the layers of one forward pass need to know about its rows."""
 
     def __init__(
-        self, spans: list[Span], pool: Pool, windows: list[int | None], device: torch.device
+        self,
+        spans: list[Span],
+        pool: Pool,
+        windows: list[int | None],
+        device: torch.device,
+        int8: bool = False,
     ) -> None:
+        # In float32, the order of a sum depends on the batch. Rounding to 8 bits would now and
+        # then blow that last digit up, and so int8 attends in float64, which Apple's GPUs lack.
+        self.computed_in = torch.float64 if int8 and device.type != "mps" else None
+        self.kept_in = torch.float16 if int8 else None
         self.pool = pool
         self.windows = windows
         self.layers_seen: list[int] = []
@@ -130,21 +139,28 @@ def attend(
         raise CannotPack
     layer = module.layer_idx
     step.layers_seen.append(layer)
-    keys = step.pool.write((layer, "keys"), step.slots, key[0].transpose(0, 1))
-    values = step.pool.write((layer, "values"), step.slots, value[0].transpose(0, 1))
-    grouped = query[0].unflatten(0, (key.shape[1], -1))  # [key heads, group, tokens, head width]
+    kept, dtype = step.kept_in or key.dtype, step.computed_in or query.dtype
+    keys = step.pool.write((layer, "keys"), step.slots, key[0].transpose(0, 1).to(kept))
+    values = step.pool.write((layer, "values"), step.slots, value[0].transpose(0, 1).to(kept))
+    # [key heads, group, tokens, head width]
+    grouped = query[0].to(dtype).unflatten(0, (key.shape[1], -1))
+
+    def gathered(rows: Tensor, slots: Tensor) -> Tensor:
+        # From float16, two steps are quicker than one.
+        return rows.index_select(0, slots).to(query.dtype).to(dtype).transpose(0, 1)[:, None]
+
     outputs = [
         _attention(
             grouped[:, :, block.queries],
-            keys.index_select(0, block.slots).transpose(0, 1)[:, None],
-            values.index_select(0, block.slots).transpose(0, 1)[:, None],
-            block.mask(step.windows[layer], query.dtype),
+            gathered(keys, block.slots),
+            gathered(values, block.slots),
+            block.mask(step.windows[layer], dtype),
             query.shape[-1] ** -0.5 if scaling is None else scaling,
             options.get("softcap"),
         ).permute(2, 0, 1, 3)
         for block in step.blocks
     ]
-    return torch.cat(outputs).flatten(1, 2)[None], None
+    return torch.cat(outputs).to(query.dtype).flatten(1, 2)[None], None
 
 
 def _attention(
@@ -158,7 +174,8 @@ def _attention(
         )
     # No fused kernel caps the scores, as Gemma 2 does.
     rows = queries.shape[1:3]
-    scores = (queries.flatten(1, 2) @ keys[:, 0].mT).unflatten(1, rows).float()
+    scores = (queries.flatten(1, 2) @ keys[:, 0].mT).unflatten(1, rows)
+    scores = scores.to(torch.promote_types(scores.dtype, torch.float32))
     weights = scores.mul_(scale / cap).tanh_().mul_(cap).add_(mask).softmax(-1)
     return (weights.to(values.dtype).flatten(1, 2) @ values[:, 0]).unflatten(1, rows)
 

@@ -1,6 +1,7 @@
 """Device, precision and batch size, chosen for the machine at hand."""
 
 import ctypes
+import mmap
 import platform
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,8 @@ import torch
 
 from ptrue.errors import InputError
 
-DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16, "int8": torch.float32}
+"""Of the activations, in each precision."""
 
 # What a container may use, and uses, under version 2 and version 1 of Linux's control groups.
 _CGROUP_FILES = (
@@ -31,6 +33,7 @@ class Limits:
 
 
 _LOW_MEMORY_TOKENS = 768
+_INT8_CACHE_BYTES = 400 * 10**6  # Its kernels are at full speed on smaller batches.
 
 
 def choose_device(name: str | None) -> torch.device:
@@ -84,17 +87,19 @@ def free_memory(device: torch.device) -> int:
     return free
 
 
-def choose_limits(network: Any, low_memory: bool) -> Limits:
+def choose_limits(network: Any, low_memory: bool, int8: bool = False) -> Limits:
     """The batch that keeps the device busy, or what a third of its free memory can cache."""
     config = network.config.get_text_config()
     heads = getattr(config, "num_attention_heads", 1)
     head_width = getattr(config, "head_dim", None) or config.hidden_size // heads
     key_width = head_width * (getattr(config, "num_key_value_heads", None) or heads)
-    token_bytes = network.dtype.itemsize * (
-        2 * key_width * config.num_hidden_layers + 4 * config.hidden_size
-    )
+    size = network.dtype.itemsize
+    token_bytes = (2 if int8 else size) * 2 * key_width * config.num_hidden_layers
+    token_bytes += size * 4 * config.hidden_size
     step = 480 if network.device.type == "cpu" else 4096  # FBGEMM works in blocks of 120 rows.
     cache = max(1, min(9 * step, free_memory(network.device) // 3 // token_bytes))
+    if int8 and network.device.type == "cpu":
+        cache = min(cache, max(4 * step, _INT8_CACHE_BYTES // token_bytes))
     if low_memory:
         cache = min(cache, _LOW_MEMORY_TOKENS)
     return Limits(max(16, min(step, cache // 6)), cache)
@@ -113,6 +118,13 @@ def reuse_freed_memory() -> None:
         trim_threshold, mmap_threshold = -1, -3
         ctypes.CDLL(None).mallopt(mmap_threshold, 32 * 2**20)
         ctypes.CDLL(None).mallopt(trim_threshold, 256 * 2**20)
+
+
+def page_out(mapped: torch.Tensor) -> None:
+    """Tell Linux that a file's tensor will not be read again soon. Its values stay as they are."""
+    if platform.libc_ver()[0] == "glibc":
+        start, advice = mapped.data_ptr() // mmap.PAGESIZE * mmap.PAGESIZE, 21  # MADV_PAGEOUT
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(mapped.nbytes), advice)
 
 
 def release_memory(device: torch.device) -> None:

@@ -82,11 +82,10 @@ class LocalModel:
     def runner(self) -> Runner:
         if self._runner is None:
             with self._loading():
-                dtype = hardware.DTYPES[self.precision]
                 network = load_network(
-                    self._checkpoint, self._config, self.device, dtype, self._low_memory
+                    self._checkpoint, self._config, self.device, self.precision, self._low_memory
                 )
-            limits = hardware.choose_limits(network, self._low_memory)
+            limits = hardware.choose_limits(network, self._low_memory, self.precision == "int8")
             with torch.inference_mode():
                 self._runner = choose_runner(network, limits)
         return self._runner

@@ -9,6 +9,7 @@ from torch import Tensor
 from ptrue.errors import PtrueError
 from ptrue.models.local.attention import Pool, Span, Step
 from ptrue.models.local.hardware import Limits, out_of_memory, release_memory
+from ptrue.models.local.int8.layers import is_rounded
 from ptrue.models.local.prefix_cache import Node, PrefixCache
 from ptrue.models.local.sequences import Sequence, distributions, probe_layers
 
@@ -34,6 +35,7 @@ class PackedRunner:
         self.layers_seen: list[int] = []
         self.network = network
         self._windows = windows
+        self._int8 = is_rounded(network)
         self._device: torch.device = network.device
         self._waiting: deque[Sequence] = deque()
         self._paths: dict[Sequence, list[Node]] = {}
@@ -107,7 +109,8 @@ class PackedRunner:
             return
         if self._cache.slots > self._pool.size:
             self._pool.size = self._cache.slots + self._cache.slots // 8
-        step = Step([span for _, span in spans], self._pool, self._windows, self._device)
+        parts = [span for _, span in spans]
+        step = Step(parts, self._pool, self._windows, self._device, self._int8)
         tokens: list[int] = []
         positions: list[int] = []
         for sequence, span in spans:

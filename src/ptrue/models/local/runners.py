@@ -7,6 +7,7 @@ from transformers.cache_utils import get_layer_types_and_kwargs
 
 from ptrue.models.local import attention
 from ptrue.models.local.hardware import Limits
+from ptrue.models.local.int8.layers import is_rounded
 from ptrue.models.local.packed_runner import PackedRunner, logits_of
 from ptrue.models.local.plain_runner import PlainRunner
 from ptrue.models.local.sequences import Choosing
@@ -31,7 +32,7 @@ def choose_runner(network: Any, limits: Limits) -> Runner:
     try:
         gap = (_trial(trial, _TRIAL) - expected).abs().max()
         rounding = min(1.0, 0.2 * float(expected.max() - expected.min()))
-        tolerance = 1e-2 if network.dtype == torch.float32 else rounding
+        tolerance = 1e-2 if network.dtype == torch.float32 and not is_rounded(network) else rounding
         if gap < tolerance and trial.layers_seen == list(range(len(windows))):
             return PackedRunner(network, limits, windows)
     except attention.CannotPack:

@@ -13,6 +13,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ptrue.models.local import hardware, narrow_layers
 from ptrue.models.local.checkpoint import Checkpoint, find_checkpoint
+from ptrue.models.local.int8.layers import round_layers
 from ptrue.models.local.loading import architecture_of
 
 
@@ -24,17 +25,18 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def load_network(
-    checkpoint: Checkpoint, config: Any, device: torch.device, dtype: torch.dtype, low_memory: bool
+    checkpoint: Checkpoint, config: Any, device: torch.device, precision: str, low_memory: bool
 ) -> Any:
+    dtype, int8 = hardware.DTYPES[precision], precision == "int8"
     wide_bytes = 2 * sum(path.stat().st_size for path in checkpoint.weights)
     short = low_memory or wide_bytes > 0.7 * hardware.free_memory(device)
-    narrow = narrow_layers.can_pack(device) or (short and dtype == torch.float32)
+    narrow = int8 or narrow_layers.can_pack(device) or (short and dtype == torch.float32)
     narrow = narrow and not hasattr(config, "quantization_config")
     architecture = architecture_of(config)
     if architecture.config_class is not type(config):  # The text part of a multimodal model.
         config = config.get_text_config()
     loaded: Any = (
-        _read_as_stored(checkpoint, architecture, config)
+        _read_as_stored(checkpoint, architecture, config, mapped=int8)
         if narrow
         else architecture.from_pretrained(
             checkpoint.base.name,
@@ -57,6 +59,8 @@ def load_network(
         _widen_logits(network, device)
     if narrow:
         _widen_constants(network, dtype)
+        if int8:
+            round_layers(network.base_model, checkpoint.identity.fingerprint, device, short)
         _replace_matrices(network, device, dtype)
         if type(table := network.get_input_embeddings()) is nn.Embedding:
             network.set_input_embeddings(narrow_layers.WideningEmbedding(table.weight.data, dtype))
@@ -67,11 +71,11 @@ def load_network(
     return network.to(device)
 
 
-def _read_as_stored(checkpoint: Checkpoint, architecture: Any, config: Any) -> Any:
-    """Read, not mapped, so that each matrix's memory is given back as soon as it is packed."""
+def _read_as_stored(checkpoint: Checkpoint, architecture: Any, config: Any, mapped: bool) -> Any:
+    """If read, a matrix's memory is given back once it is packed. If mapped, it may go unread."""
     weights: dict[str, Tensor] = {}
     for path in checkpoint.weights:
-        weights |= safetensors.torch.load_file(path, backend="pread")
+        weights |= safetensors.torch.load_file(path, backend="mmap" if mapped else "pread")
     stored = max(weights.values(), key=Tensor.numel).dtype
     return architecture.from_pretrained(
         None, config=config, state_dict=weights, dtype=stored, output_loading_info=True

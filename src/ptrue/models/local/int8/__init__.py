@@ -1,0 +1,1 @@
+"""The precision int8: rounding, its kernels, the layers, and the rounded weights on disk."""
