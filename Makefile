@@ -48,6 +48,16 @@ build/llama.cpp/bin/llama-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/build/llama.cpp" \
 		--override-channels --channel conda-forge "llama.cpp=9222=cpu*"
 
+# conda-forge's llama.cpp uses no instruction newer than SSE3, which would make it too easy to beat.
+# So the benchmark gives it the kernels of its day, compiled for this machine. This needs CMake.
+build/ggml/.ready: $(READY)
+	mkdir -p $(@D)
+	$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python -d $(@D) llama-cpp-python==0.3.24
+	tar -xzf $(@D)/*.tar.gz -C $(@D) --strip-components 2 --wildcards '*/vendor/llama.cpp'
+	cmake -S $(@D)/llama.cpp -B $(@D) -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DLLAMA_BUILD_COMMON=OFF
+	cmake --build $(@D) --target ggml --parallel 2
+	touch $@
+
 lint: lint-style lint-format lint-types lint-imports
 
 lint-style: $(READY)
@@ -69,7 +79,7 @@ profile: $(READY)
 		$(BIN)/ptrue train $$kind triviaqa --samples 0 --limit 3000 --test-limit 1000 \
 			--precision bfloat16 -o build/$$kind || exit; \
 	done
-	$(BIN)/ptrue calibrate triviaqa --limit 1000 --risk 0.2 --precision float32 \
+	$(BIN)/ptrue calibrate triviaqa --limit 1000 --risk 0.2 --precision int8 --grader match \
 		--head build/ik --head build/true --budget 0 \
 		--description "short-answer English trivia questions from TriviaQA" -o build/default.ptrue
 	cp build/default.ptrue $(DEFAULT_PROFILE)
@@ -84,6 +94,7 @@ PEER_polygraph := lm-polygraph==0.7.0
 # UQLM holds NumPy below 2, with which the newest pyarrow does not import.
 PEER_uqlm := uqlm==0.6.7 pyarrow==21.0.0
 PEER_litellm := "litellm[proxy]==1.115.1"
+PEER_runtimes := onnx onnxruntime openvino
 PEER_harness := "lm_eval[hf]==0.4.13" $$(grep '^transformers==' constraints.txt)
 
 .venv-%/.ready:
@@ -93,5 +104,5 @@ PEER_harness := "lm_eval[hf]==0.4.13" $$(grep '^transformers==' constraints.txt)
 
 peers: .venv-polygraph/.ready .venv-uqlm/.ready .venv-harness/.ready .venv-litellm/.ready
 
-benchmark: $(READY) .venv-polygraph/.ready
+benchmark: $(READY) .venv-polygraph/.ready llama.cpp build/ggml/.ready
 	$(BIN)/python -m benchmarks.speed

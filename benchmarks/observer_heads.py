@@ -28,7 +28,7 @@ from ptrue.stats.network import Bag, Network, fit_network
 
 T = TypeVar("T")
 
-READER = shared_reader(DEFAULT_READER, None)
+READER = shared_reader(DEFAULT_READER, None, "float32")
 # The other sets have few rows, and stand for the domains that users will bring.
 _WEIGHTS = {"ragtruth": 1.0, "quintd": 0.5}
 _OTHER_WEIGHT = 3.0

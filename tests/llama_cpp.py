@@ -29,8 +29,8 @@ def find_server():
     )
 
 
-def convert(model_name, path):
-    """Write a SmolLM2 checkpoint as GGUF, in float32: conda-forge's build is slow at 16 bits."""
+def convert(model_name, path, q8=False):
+    """Write a SmolLM2 checkpoint as GGUF, in float32 unless `q8`: conda-forge's is slow at less."""
     import gguf
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file
@@ -43,7 +43,7 @@ def convert(model_name, path):
     writer = gguf.GGUFWriter(partial, "llama")
     heads = {"q_proj": config["num_attention_heads"], "k_proj": config["num_key_value_heads"]}
     writer.add_name(model_name)
-    writer.add_file_type(gguf.LlamaFileType.ALL_F32)
+    writer.add_file_type(gguf.LlamaFileType["MOSTLY_Q8_0" if q8 else "ALL_F32"])
     writer.add_block_count(config["num_hidden_layers"])
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -76,7 +76,9 @@ def convert(model_name, path):
             # llama.cpp rotates neighbouring pairs of a head's rows, and transformers its halves.
             tensor = tensor.reshape(count, 2, -1, tensor.shape[1]).transpose(1, 2).flatten(0, 2)
         array = tensor.float().contiguous().numpy()
-        writer.add_tensor(names.get_name(name, try_suffixes=(".weight",)), array)
+        kind = gguf.GGMLQuantizationType["Q8_0" if q8 and array.ndim == 2 else "F32"]
+        own = names.get_name(name, try_suffixes=(".weight",))
+        writer.add_tensor(own, gguf.quantize(array, kind), raw_dtype=kind)
 
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
@@ -86,26 +88,30 @@ def convert(model_name, path):
 
 
 @contextmanager
-def llama_server(model_name, folder, *, port=None, threads=1, slots=4):
-    """Serve a model under its own name, giving the base URL. `folder` keeps the weights and log."""
+def llama_server(model_name, folder, *, port=None, threads=1, slots=4, q8=None, env=None):
+    """Serve a model under its own name, giving the base URL. `folder` keeps the weights and log.
+
+    `q8` asks for Q8_0 weights, and holds the server's options in place of those for exact numbers.
+    """
     program = find_server()
     if program is None:
         raise RuntimeError("There is no llama-server. Run `make llama.cpp`, or set LLAMA_SERVER.")
-    weights = Path(folder) / f"{model_name.rpartition('/')[2]}.gguf"
+    weights = Path(folder) / f"{model_name.rpartition('/')[2]}{'-Q8_0' if q8 else ''}.gguf"
     if not weights.exists():
         weights.parent.mkdir(parents=True, exist_ok=True)
-        convert(model_name, weights)
+        convert(model_name, weights, bool(q8))
     if port is None:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = free.getsockname()[1]
     options = {"model": weights, "alias": model_name, "host": "127.0.0.1", "port": port}
     options |= {"threads": threads, "parallel": slots, "ctx-size": 4096 * slots, "cache-ram": 0}
-    options |= {"cache-type-k": "f32", "cache-type-v": "f32", "flash-attn": "off"}
+    options |= q8 or {"cache-type-k": "f32", "cache-type-v": "f32", "flash-attn": "off"}
     command = [program, "--jinja", "--no-webui", "--offline"]
-    command += [word for name, value in options.items() for word in (f"--{name}", str(value))]
+    for name, value in options.items():
+        command += [f"--{name}"] if value is True else [f"--{name}", str(value)]
     log = weights.with_suffix(f".{port}.log")
     with log.open("wb") as output:
-        process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
+        process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT, env=env)
     try:
         deadline = time.monotonic() + 180
         while not _healthy(port):

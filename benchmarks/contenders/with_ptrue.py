@@ -7,6 +7,7 @@ import ptrue
 from benchmarks.contenders.harness import compete, read_job
 from ptrue.data.records import Message, Row
 from ptrue.guard.guard import engine_of
+from ptrue.models.local.int8.layers import settle
 from ptrue.models.protocol import Choose, Generate, Job, ModelOutput
 from ptrue.runs.scheduler import run_jobs
 from ptrue.signals.p_true import verdict_prompt
@@ -21,11 +22,12 @@ def main() -> None:
         model=job["model"],
         signals=signal if signal.startswith("p_true") else None,
         device=job["device"],
-        precision="float32",
+        precision=job["precision"],
         low_memory=job.get("low_memory", False),
     )
     model: Any = engine_of(guard).gate.setup.model
     runner = model.runner
+    settle(runner.network)
 
     def bare(index: int) -> Job[dict[str, Any]]:
         question = questions[index]
@@ -43,7 +45,8 @@ def main() -> None:
         if signal in ("answer", "prefill", "ideas"):
             records = dict(run_jobs(model, map(bare, indices)))
             return [records[index] for index in indices]
-        results = guard.ask_many(questions[index] for index in indices)
+        asked = [questions[index] for index in indices]
+        results = map(guard.ask, asked) if size == 1 else guard.ask_many(asked)
         return [{"answer": result.answer, "p": result.confidence} for result in results]
 
     compete(job, work, lambda: runner.tokens_computed)

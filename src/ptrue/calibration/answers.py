@@ -25,7 +25,7 @@ from ptrue.errors import InputError
 from ptrue.grading.catalogue import JUDGE, find_grader
 from ptrue.grading.grader import GradingFunction
 from ptrue.models.lineage import require_unseen
-from ptrue.models.opening import DEFAULT_MODEL
+from ptrue.models.opening import DEFAULT_MODEL, precision_for_new_profile
 from ptrue.models.pool import JUDGE_KEY, ModelOptions, ModelPool, model_name
 from ptrue.models.protocol import ANY_MODEL, is_served
 from ptrue.models.server import CONCURRENCY, TIMEOUT
@@ -143,11 +143,11 @@ def calibrate(
 
     options = ModelOptions(api_key, concurrency, timeout, device, precision, low_memory, ray)
     pool = ModelPool(options, prices or {}, task.fields)
-    if trained and model is None:
-        backend = pool.main(trained.model.name, base_url, trained.model)
-    else:
-        author = found.author if found.served == (base_url is not None) else None
-        backend = pool.main(model_name(model or author, base_url, DEFAULT_MODEL), base_url)
+    known = trained.model if trained and model is None else None
+    author = found.author if found.served == (base_url is not None) else None
+    chosen = known.name if known else model_name(model or author, base_url, DEFAULT_MODEL)
+    usual = None if base_url or ray else precision_for_new_profile(chosen, device)
+    backend = pool.main(chosen, base_url, known, usual)
     if not (trained or found.task) and backend.self_scoring:
         task = prompt.over(SELF_SCORING)
     own_answers = found.are_own(backend.name, task, own_answers or plan.writes)
@@ -155,7 +155,7 @@ def calibrate(
     names = [panel] if isinstance(panel, str) else panel
     members = tuple(pool.other(name, judge_base_url, JUDGE_KEY) for name in names)
     heads = open_heads([one.head for one in saved], backend, pool)
-    opened = Observer.open(watcher, device) if watcher else None
+    opened = Observer.open(watcher, device, precision) if watcher else None
     setup = Setup(task, backend, second or backend, members, heads, opened, observing)
     steps: Sequence[PolicyStep] = assemble(PolicyStep(Rule(), setup, _UNFITTED), plan, pool)[0]
     # A profile carries only its own heads, so a step may not lean on another profile's.
@@ -205,6 +205,7 @@ def calibrate(
         judge=None if setup.judge is backend else setup.judge.identity,
         judge_precision=None if setup.judge is backend else setup.judge.precision,
         panel=tuple(member.identity for member in members),
+        observer_precision=opened.reader.precision if opened else "float32",
         panel_precision=members[0].precision if members else None,
         first_rule=steps[0].rule,
         ladder=tuple(map(_step_spec, steps[1:])),

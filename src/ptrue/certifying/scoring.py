@@ -75,6 +75,14 @@ def open_log(
     return log, shipped("tools" if "tools" in names else "grounded")
 
 
+def read_in(precision: str, scorer: StoredProfile, log: AnswerLog) -> StoredProfile:
+    if precision not in ("float32", "int8"):
+        raise InputError(f"An observer has no precision {precision!r}. Choose float32 or int8.")
+    if scorer.spec.model != ANY_MODEL or "confidence" in log.found:
+        raise InputError("No observer reads these rows by itself, so leave out the precision.")
+    return replace(scorer, spec=replace(scorer.spec, observer_precision=precision))
+
+
 def score_log(log: AnswerLog, scorer: StoredProfile, progress: bool, **options: Any) -> Scores:
     """`options` are those of `load`. Replies are stored as they come, so calling again resumes."""
     if "confidence" in log.found:

@@ -64,7 +64,7 @@ def audit(
     output.finish_report(findings, target, as_json)
 
 
-@o.shared("profile observer columns limit seed base_url device", o.PAGE)
+@o.shared("profile observer columns limit seed base_url device precision", o.PAGE)
 def certify(
     log: Log,
     target: Annotated[Path, Option("--output", "-o", help="The profile to write.")],

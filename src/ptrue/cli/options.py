@@ -86,7 +86,7 @@ def _shared(
         str | None, Option(help="cpu, cuda or mps. By default, the fastest present.")
     ] = None,
     precision: Annotated[
-        str | None, Option(help="float32 or bfloat16. By default the profile's, or the fastest.")
+        str | None, Option(help="float32, bfloat16 or int8. By default, the profile's.")
     ] = None,
     low_memory: Annotated[
         bool, Option("--low-memory", help="Use little memory, as happens anyway when it is short.")

@@ -104,7 +104,8 @@ def load(
     second = open_judge(pool, judge, judge_base_url, spec)
     heads = open_heads(beside_profile(given, stored) if stored else given, backend, pool)
     panel = open_panel(pool, judge_base_url, stored)
-    opened = Observer.open(watcher, device) if watcher else None
+    read_in = precision or (spec.observer_precision if spec else None)
+    opened = Observer.open(watcher, device, read_in) if watcher else None
     setup = Setup(task, backend, second or backend, panel, heads, opened, observing)
     # A head that has seen the answer knows more of it, so it goes first.
     shown = [SIGNALS[h.spec.signal] for h in sorted(given, key=lambda h: h.spec.kind == "ik")]

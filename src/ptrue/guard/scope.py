@@ -18,7 +18,7 @@ from ptrue.profiles.claims import Judging
 from ptrue.profiles.profile import BLANK, ProfileSpec
 from ptrue.profiles.prompts import is_known
 from ptrue.signals.claims import Judged
-from ptrue.signals.observed import as_seen
+from ptrue.signals.observed import GROUNDED, TOOL_USE, as_seen
 from ptrue.signals.scorer import RawScorer
 from ptrue.signals.signal import Attempt, without_thinking
 from ptrue.signals.task import Task
@@ -119,6 +119,9 @@ def of_guard(spec: ProfileSpec, steps: Sequence[PolicyStep], fitted: int) -> Ite
     if spec.judge_precision:
         pairs.append((spec.judge_precision, steps[0].setup.judge.precision))
     pairs += [(spec.panel_precision or "", member.precision) for member in steps[0].setup.panel]
+    observed = {GROUNDED.name, TOOL_USE.name} & {*steps[0].scorer.signals}
+    if observed and (observer := steps[0].setup.observer):
+        pairs.append((spec.observer_precision, observer.reader.precision))
     for then, now in pairs:
         if then != now:
             yield Caveat("precision_changed", f"the profile was calibrated in {then}, not {now}")

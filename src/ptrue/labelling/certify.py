@@ -7,7 +7,7 @@ from contextlib import nullcontext
 
 from ptrue.certifying.certification import Certification, to_certify
 from ptrue.certifying.labels import read_column
-from ptrue.certifying.scoring import open_log, score_log
+from ptrue.certifying.scoring import open_log, read_in, score_log
 from ptrue.data.cells import show
 from ptrue.data.tables import Source, Table, as_table
 from ptrue.errors import InputError
@@ -39,6 +39,7 @@ def certify(
     verdicts: str | os.PathLike[str] | None = None,
     base_url: str | None = None,
     device: str | None = None,
+    precision: str | None = None,
     progress: bool = True,
 ) -> Profile:
     """Certify a threshold for a scorer, from a log of answers and a few labels that it chooses.
@@ -50,7 +51,8 @@ def certify(
     is called with a row, as a dictionary, and returns True, False, or None to skip it. Without it
     the `correct` column is read, or else a person labels in the browser. `labels` is the most to
     ask for: 150, or any number from a column. Verdicts are saved in `verdicts`, which for a file
-    is beside it. `model` names the model that answered.
+    is beside it. `model` names the model that answered. With `precision` int8, an observer reads
+    more quickly, and the profile keeps to that.
     """
     require_fraction(risk, "risk")
     require_fraction(delta, "delta")
@@ -62,6 +64,7 @@ def certify(
         )
     roles = {**(columns or {}), **({"correct": ""} if callable(label) else {})}
     log, scorer = open_log(table_of(data, limit), roles, profile, observer)
+    scorer = scorer if precision is None else read_in(precision, scorer, log)
     log, scorer = to_certify(log, scorer, model, risk, delta)
     in_column = "correct" in log.found
     budget = labels or (len(log.rows) if in_column else LABELS)

@@ -42,10 +42,12 @@ def describe(name: str) -> Description:
     return classifier.describe(name)
 
 
-def open_network(identity: Identity, tags: bool, device: str | None = None) -> Network:
+def open_network(
+    identity: Identity, tags: bool, device: str | None = None, precision: str = "float32"
+) -> Network:
     with needing("local", "it"):
         from ptrue.models.local.classifier import LocalClassifier
-    return LocalClassifier(identity, tags, device)
+    return LocalClassifier(identity, tags, device, precision)
 
 
 def open_matcher(identity: Identity, tags: bool, device: str | None = None) -> Network:
@@ -69,7 +71,7 @@ class _Waiting(threading.local):
 class Classifier:
     """Its network opens when first needed. Guards share one, so requests are kept by thread."""
 
-    precision, remote, self_scoring = "float32", False, False
+    remote, self_scoring = False, False
 
     def __init__(
         self,
@@ -77,7 +79,9 @@ class Classifier:
         revision: str,
         operation: type[Classify | Tag],
         opener: Callable[[Identity, bool], Network] = open_network,
+        precision: str = "float32",
     ) -> None:
+        self.precision = precision
         self.name, self.identity = name, Identity(name, f"{name}@{revision}", revision)
         self.operations = frozenset[type[Request]]([operation])
         self._opener = opener

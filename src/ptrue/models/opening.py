@@ -73,6 +73,18 @@ def open_model(
     )
 
 
+def precision_for_new_profile(name: str, device: str | None) -> str | None:
+    """int8 for the model on which it was measured to be as good, where it is quicker."""
+    if name != DEFAULT_MODEL:
+        return None
+    with needing("local", "Running a model here"):
+        from ptrue.models.local import hardware
+        from ptrue.models.local.int8.kernels import measured
+    chosen = hardware.choose_device(device)
+    quicker = chosen.type == "cpu" and not hardware.prefers_bfloat16(chosen) and measured()
+    return "int8" if quicker else None
+
+
 def close_model(model: Model) -> None:
     """Free its weights or its workers now, for the next model, though it is still referred to."""
     model.cancel()

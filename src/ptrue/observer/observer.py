@@ -79,24 +79,27 @@ class Observer:
     """Tells how near a request is to a tool's description."""
 
     @classmethod
-    def open(cls, heads: ObserverHeads, device: str | None = None) -> Self:
-        """Nothing is loaded until it is needed."""
+    def open(
+        cls, heads: ObserverHeads, device: str | None = None, precision: str | None = None
+    ) -> Self:
+        """Nothing is loaded until it is needed. Any precision but int8 means float32."""
         known = heads.reader
         if Path(known.name).is_absolute() and classifier.describe(known.name) != known:
             raise InputError(
                 f"The files in {known.name} have changed since this observer was made. "
                 "Restore them, or train it again."
             )
-        reader = shared_reader(known, device)
+        reader = shared_reader(known, device, "int8" if precision == "int8" else "float32")
         reduced = reader.reduced(heads.text.reduce, heads.text.key) if heads.text else None
         free = reader.reduced(lambda output: replace(output, usage=None), "free")
         return cls(heads, reduced or free, shared_matcher(device))
 
 
 @cache
-def shared_reader(known: Description, device: str | None) -> Classifier:
-    opener = partial(classifier.open_network, device=device)
-    return Classifier(known.name, known.revision, Tag if known.tags else Classify, opener)
+def shared_reader(known: Description, device: str | None, precision: str) -> Classifier:
+    opener = partial(classifier.open_network, device=device, precision=precision)
+    operation = Tag if known.tags else Classify
+    return Classifier(known.name, known.revision, operation, opener, precision)
 
 
 @cache

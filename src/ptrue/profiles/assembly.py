@@ -124,7 +124,10 @@ def _escalation(
         )
     setup = replace(setup, heads=open_heads(profile.heads, model, pool))
     if profile.observer:
-        setup = replace(setup, observer=Observer.open(profile.observer, pool.options.device))
+        opened = Observer.open(
+            profile.observer, pool.options.device, profile.spec.observer_precision
+        )
+        setup = replace(setup, observer=opened)
     return PolicyStep(rule, setup, profile.scorer, profile.probes[0])
 
 

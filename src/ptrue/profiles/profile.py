@@ -107,6 +107,7 @@ class ProfileSpec:
     """False if the confidences only rank the answers."""
     release: str | None = None
     """How a gateway had checked each sentence of the labelled answers, as in "drop@0.6"."""
+    observer_precision: str = "float32"
 
     def threshold_for(self, group: str | None) -> float | None:
         """A group for which none qualified has nothing accepted: no confidence is infinite."""
@@ -145,7 +146,8 @@ class StoredProfile:
         """The same for profiles that give the same confidences, whatever their thresholds."""
         spec, seen = self.spec, self.observer
         parts = self.scorers, spec.model, spec.judge, spec.task, spec.column, seen and seen.reader
-        weights = (array.tobytes() for _, array in sorted(self.arrays.items()))
+        weights = [array.tobytes() for _, array in sorted(self.arrays.items())]
+        weights += [b"int8"] * (spec.observer_precision == "int8")
         return hashlib.sha256(digest(parts) + b"".join(weights)).hexdigest()[:16]
 
     @property

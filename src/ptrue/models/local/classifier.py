@@ -17,6 +17,7 @@ from ptrue.errors import InputError
 from ptrue.models.local import deberta
 from ptrue.models.local.checkpoint import find_checkpoint
 from ptrue.models.local.hardware import choose_device, reuse_freed_memory
+from ptrue.models.local.int8.layers import round_layers
 from ptrue.models.local.loading import load_encoder
 from ptrue.models.local.sequences import normalised
 from ptrue.models.local.weights import pack_exactly
@@ -52,9 +53,11 @@ def describe(name: str) -> Description:
 
 
 class LocalClassifier:
-    def __init__(self, identity: Identity, tags: bool, device: str | None = None) -> None:
+    def __init__(self, identity: Identity, tags: bool, device: str | None, precision: str) -> None:
         kind = AutoModelForTokenClassification if tags else AutoModelForSequenceClassification
         self._tokenizer, self._network = load_encoder(identity, kind, choose_device(device))
+        if int8 := precision == "int8":
+            round_layers(self._network.base_model, identity.fingerprint, self._network.device)
         pack_exactly(self._network)
         config = self._network.config
         longest = self._tokenizer.model_max_length
@@ -62,6 +65,8 @@ class LocalClassifier:
         self._columns = {label: column for column, label in config.id2label.items()}
         fast = not tags and deberta.suits(config)
         self._unpadded = deberta.Unpadded(self._network.base_model) if fast else None
+        # Padding changes the last digit of a sum, which rounding to 8 bits can blow up.
+        self._step_tokens = 1 if int8 and not fast else _STEP_TOKENS
         if self._network.device.type == "cpu":
             reuse_freed_memory()
 
@@ -72,7 +77,7 @@ class LocalClassifier:
         encoded = {i: tokens for i, one in enumerate(requests) if (tokens := self._encode(one))}
         waiting = sorted(encoded, key=lambda i: -len(encoded[i].input_ids))
         while waiting:
-            size = max(1, _STEP_TOKENS // len(encoded[waiting[0]].input_ids))
+            size = max(1, self._step_tokens // len(encoded[waiting[0]].input_ids))
             batch, waiting = waiting[:size], waiting[size:]
             with torch.inference_mode():
                 found = self._forward([encoded[i] for i in batch])

@@ -65,6 +65,8 @@ class LocalModel:
                 name, revision=revision, trust_remote_code=False
             )
             _require_causal(self._config)
+            if self.precision == "int8" and hasattr(self._config, "quantization_config"):
+                raise ValueError("it is quantised already, and so cannot run in int8.")
             config = self._config.get_text_config()
             tokenizer = load_tokenizer(self._checkpoint)
             ends = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]

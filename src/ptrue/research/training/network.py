@@ -73,7 +73,8 @@ def plan_training(
         )
     if four_bit:
         _check_four_bit(tuning, chosen)
-    precision = hardware.choose_precision(precision, chosen)
+    if (precision := hardware.choose_precision(precision, chosen)) == "int8":
+        raise InputError("Weights cannot be trained in int8. Choose float32 or bfloat16.")
     return Plan(find_checkpoint(model), tuning, four_bit, chosen, precision)
 
 

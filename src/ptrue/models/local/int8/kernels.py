@@ -20,7 +20,7 @@ class Kernel(Protocol):
     def __init__(self, weights: Weights) -> None: ...
 
     def __call__(self, rows: Tensor) -> Tensor:
-        """Round the float32 rows, multiply them, and apply the weights' scales."""
+        """Multiply float32 rows of whole numbers, and apply the weights' scales."""
 
     def weights(self) -> Weights: ...
 
@@ -60,7 +60,7 @@ class OneDnn:
         self._packed = torch.ops.onednn.qlinear_prepack(weights.whole, shape)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        whole = rows.round().to(torch.int16).add_(_ZERO).to(torch.uint8)
+        whole = rows.to(torch.int16).add_(_ZERO).to(torch.uint8)
         weights, output = (self._packed, self._scales, self._zeros), (1.0, 0, torch.float32)
         product: Tensor = torch.ops.onednn.qlinear_pointwise.default(
             whole, 1.0, _ZERO, *weights, None, *output, "none", [], ""
@@ -79,8 +79,7 @@ class Widening:
 
     def __call__(self, rows: Tensor) -> Tensor:
         parts = self._whole.split(max(1, _PART_WEIGHTS // self._whole.shape[1]))
-        rounded = rows.round()
-        return torch.cat([rounded @ part.float().T for part in parts], 1).mul_(self._scales)
+        return torch.cat([rows @ part.float().T for part in parts], 1).mul_(self._scales)
 
     def weights(self) -> Weights:
         return Weights(self._whole.to(torch.int8), self._scales)
@@ -129,7 +128,7 @@ def measured() -> tuple[Cost, ...]:
 def _hardest_case() -> tuple[Tensor, Weights]:
     """Full-sized activations, and weights that overflow unless neighbours are the ones paired."""
     generator = torch.Generator().manual_seed(0)
-    rows = torch.rand(_TRIAL_ROWS, _TRIAL_WIDTH, generator=generator).mul_(2).sub_(1).mul_(LARGEST)
+    rows = torch.randint(-127, 128, (_TRIAL_ROWS, _TRIAL_WIDTH), generator=generator).float()
     rows[:, :64] = LARGEST
     large = torch.randint(-127, 128, (_TRIAL_WIDTH, _TRIAL_WIDTH // 2), generator=generator)
     rest = (large.sign() * (LARGEST + 1) - large).clamp(-LARGEST, LARGEST)

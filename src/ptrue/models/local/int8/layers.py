@@ -11,7 +11,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ptrue.models.local import hardware
 from ptrue.models.local.int8 import kernels
-from ptrue.models.local.int8.rounding import Weights, restored, round_weights, scale_activations
+from ptrue.models.local.int8.rounding import Weights, restored, round_activations, round_weights
 from ptrue.models.local.int8.weight_cache import WeightCache
 
 # Layers that read the same input, which is then rounded once and multiplied once.
@@ -46,7 +46,7 @@ class _Product:
 
     def part(self, index: int, inputs: Tensor) -> Tensor:
         if not index or self._last is None or self._last[0] is not inputs:
-            rows, steps = scale_activations(inputs)
+            rows, steps = round_activations(inputs)
             outputs = self.kernel(rows).mul_(steps).view(*inputs.shape[:-1], -1)
             self._last = inputs, outputs.split(self.sizes, -1)
             self.account(len(rows))

@@ -42,11 +42,11 @@ def round_weights(matrices: list[Tensor]) -> Weights:
     return Weights(whole, scales)
 
 
-def scale_activations(inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """Rows for a kernel to round, and each one's step. A token's scale is its own."""
+def round_activations(inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """Rows of whole numbers in float32, and each one's step. A token's scale is its own."""
     turned = turn(inputs.reshape(-1, inputs.shape[-1]))
     step = _step(_largest(turned))
-    return turned.div_(step), step
+    return turned.div_(step).round_(), step
 
 
 def restored(weights: Weights) -> Tensor:

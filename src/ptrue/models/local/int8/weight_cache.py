@@ -3,6 +3,7 @@
 A file that is absent or damaged is made again from the checkpoint, with the same numbers.
 """
 
+import hashlib
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -21,7 +22,8 @@ VERSION = 1
 class WeightCache:
     def __init__(self, fingerprint: str) -> None:
         self._fingerprint = fingerprint
-        self._folder = cache_folder() / "int8" / f"{fingerprint[:32]}-{VERSION}"
+        name = hashlib.sha256(fingerprint.encode()).hexdigest()[:32]
+        self._folder = cache_folder() / "int8" / f"{name}-{VERSION}"
 
     def get(self, name: str, make: Callable[[], Weights]) -> Weights:
         path = self._folder / f"{name}.safetensors"

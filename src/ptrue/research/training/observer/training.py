@@ -71,7 +71,7 @@ def train_observer(
         usable = [r for r, x in zip(rows, checked, strict=True) if not isinstance(x, Missing)]
         _require_enough([(bool(r.correct), _source(r)) for r in usable], _reasons(checked))
     Observer.open(start, device)
-    (reader := shared_reader(start.reader, device)).start()
+    (reader := shared_reader(start.reader, device, "float32")).start()
     jobs = (
         read_lesson(reader, start.reader, row, row.field("faults"), _source(row)) for row in rows
     )
