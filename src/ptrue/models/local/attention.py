@@ -100,7 +100,8 @@ class Step:
         self.slots = torch.tensor([s for x in spans for s in x.slots[-x.new :]], device=device)
         self.blocks: list[_Block] = []
         start = 0
-        for group in _grouped(spans, call_cost=3_000 if device.type == "cpu" else 1_000_000):
+        call_cost = 1_000_000 if device.type != "cpu" else 800 if int8 else 3_000
+        for group in _grouped(spans, call_cost):
             self.blocks.append(_Block(group, start, device))
             start = self.blocks[-1].queries.stop
 

@@ -99,7 +99,8 @@ def choose_limits(network: Any, low_memory: bool, int8: bool = False) -> Limits:
     step = 480 if network.device.type == "cpu" else 4096  # FBGEMM works in blocks of 120 rows.
     cache = max(1, min(9 * step, free_memory(network.device) // 3 // token_bytes))
     if int8 and network.device.type == "cpu":
-        cache = min(cache, max(4 * step, _INT8_CACHE_BYTES // token_bytes))
+        step //= 2
+        cache = min(cache, max(6 * step, _INT8_CACHE_BYTES // token_bytes))
     if low_memory:
         cache = min(cache, _LOW_MEMORY_TOKENS)
     return Limits(max(16, min(step, cache // 6)), cache)
