@@ -102,7 +102,8 @@ PEER_harness := "lm_eval[hf]==0.4.13" $$(grep '^transformers==' constraints.txt)
 	$(@D)/bin/python -m pip install --quiet $$(grep '^torch==' constraints.txt) $(PEER_$*)
 	touch $@
 
-peers: .venv-polygraph/.ready .venv-uqlm/.ready .venv-harness/.ready .venv-litellm/.ready
+peers: .venv-polygraph/.ready .venv-uqlm/.ready .venv-harness/.ready .venv-litellm/.ready \
+	.venv-runtimes/.ready
 
 benchmark: $(READY) .venv-polygraph/.ready llama.cpp build/ggml/.ready
 	$(BIN)/python -m benchmarks.speed

@@ -48,6 +48,14 @@ def compete(job: Any, work: Work, tokens: Callable[[], int]) -> None:
     Path(sys.argv[2]).write_text(json.dumps(result))
 
 
+def best_seconds(kernel: Callable[[Any], object], rows: Any) -> float:
+    times, end = [], time.perf_counter() + 0.5
+    while (began := time.perf_counter()) < end:
+        kernel(rows)
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
 def peak_bytes() -> int:
     unit = 1 if sys.platform == "darwin" else 1024
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
