@@ -39,7 +39,8 @@ test-lowest: $(READY)
 	mkdir -p build/lowest
 	echo torch | $(BIN)/uv pip install --quiet --python $(BIN)/python --target build/lowest \
 		--resolution lowest-direct --only-binary :all: --excludes - -r pyproject.toml --extra all
-	PYTHONPATH="$(CURDIR)/build/lowest" OMP_NUM_THREADS=1 $(BIN)/python -m pytest $(LOWEST_TESTS)
+	PYTHONPATH="$(CURDIR)/build/lowest" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 \
+		$(BIN)/python -m pytest $(LOWEST_TESTS)
 
 # A real server for the tests, which skip it if it is absent. This needs micromamba.
 llama.cpp: build/llama.cpp/bin/llama-server

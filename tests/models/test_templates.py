@@ -207,13 +207,19 @@ def test_a_base_model_that_ships_a_template_is_still_a_base_model(tmp_path):
     assert model.encoder.chat and model.identity == find_checkpoint(folder).identity
 
 
-def test_replies_that_were_stored_under_hermes_tags_are_not_reused(tmp_path, monkeypatch):
-    model = LocalModel(save_tiny(tmp_path))
+@pytest.mark.parametrize(("name", "reused"), [("qwen3", False), ("smollm2", True)])
+def test_replies_stored_under_hermes_tags_are_reused_only_if_they_still_apply(
+    tmp_path, name, reused
+):
+    folder, (tokenizer, _) = save_tiny(tmp_path), opened(name)
+    tokenizer.eos_token = "<|im_end|>"
+    tokenizer.save_pretrained(folder)
+    model = LocalModel(folder)
     offered = Fields({"tools": [dict(TOOLS[0])]})
     requests = Generate(QUESTION, 8), Generate(QUESTION, 8, fields=offered), Generate(history(), 8)
     keys = [key_of(model, request) for request in requests]
-    monkeypatch.setattr("ptrue.runs.store._has_tools", lambda request: False)
-    assert [key_of(model, request) in keys for request in requests] == [True, False, False]
+    model.own_tool_format = False
+    assert [key_of(model, request) in keys for request in requests] == [True, reused, reused]
 
 
 @pytest.mark.parametrize("chat", [True, False])

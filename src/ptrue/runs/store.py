@@ -29,7 +29,8 @@ def key_of(model: Model, request: Request) -> bytes:
         kind, fields = Choose.kind, canonical(Choose(pair, request.labels))
     if not is_served(model):
         fields.pop("repeat", None)
-        if _has_tools(request):  # The first stores gave every model its tools in Hermes' tags.
+        # The first stores gave every model its tools in Hermes' tags.
+        if getattr(model, "own_tool_format", False) and _has_tools(request):
             fields["tool_format"] = "own"
     elif (sent := model.fields_for(request)) != dict(getattr(request, "fields", None) or {}):
         fields["fields"] = Fields(sent).text

@@ -28,6 +28,7 @@ class ClusterModel:
     ) -> None:
         self.name, self.identity, self.operations = own.name, own.identity, own.operations
         self.remote, self.self_scoring = False, own.self_scoring
+        self.own_tool_format = getattr(own, "own_tool_format", False)
         self._own = own
         self._serials = count()
         """A ticket may be used again after it is cancelled, so workers see numbers of our own."""

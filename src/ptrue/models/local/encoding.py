@@ -30,6 +30,7 @@ class Encoder:
         self._template = Template(tokenizer) if self.chat else None
         self.departs = self._template.opens_thinking if self._template else templated
         """Whether every conversation is put otherwise than the model's files would have it."""
+        self.calls = self._template.calls if self._template else None
         self.by_line = not self.chat
         # Encoding sets options on the tokenizer, and a gateway checks prompts while others run.
         self._lock = threading.Lock()
@@ -101,17 +102,17 @@ class Encoder:
 
     def with_tool_calls(self, reading: ModelOutput, tools: Tools) -> ModelOutput:
         """Move the calls out of a reply's text."""
-        if self._template and self._template.calls:
+        if self._template and self.calls:
             with self._lock:  # Its tags may be control tokens, which the text lacks.
                 whole = self._tokenizer.decode(list(reading.tokens), **_AS_IS)
-                rest, calls = self._template.calls.read(whole, tools)
+                rest, calls = self.calls.read(whole, tools)
             if calls:
                 return with_calls(reading, self._template.control.sub("", rest), calls)
         rest, calls = HERMES.read(reading.text, tools)
         return with_calls(reading, rest, calls) if calls else reading
 
     def grammar(self, schema: str, or_call: bool) -> Grammar:
-        opener = ((self._template and self._template.calls) or HERMES).opener if or_call else ""
+        opener = (self.calls or HERMES).opener if or_call else ""
         if or_call and not opener:
             raise InputError(
                 "This model's tool calls cannot be told from JSON answers. "

@@ -75,6 +75,7 @@ class LocalModel:
         if self.encoder.departs:  # Replies and profiles made with the bare template do not hold.
             own = hashlib.sha256(f"{self.identity.fingerprint} adapted".encode()).hexdigest()
             self.identity = replace(self.identity, fingerprint=own)
+        self.own_tool_format = self.encoder.calls is not None
         self.self_scoring = self.encoder.self_scoring
         self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
 
