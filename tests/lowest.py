@@ -23,7 +23,7 @@ def test_every_dependency_is_of_the_lowest_release_that_is_allowed():
             lowest = Version(re.search(r">=([\d.]+)", text)[1]).release
             if Version(version(name)).release[: len(lowest)] != lowest:
                 higher[text] = version(name)
-    assert not higher, "Raise these bounds to the versions that were tried."
+    assert not higher, f"Raise these bounds to the versions that were tried: {higher}"
 
 
 def test_every_module_imports():
