@@ -98,4 +98,4 @@ def certify(
     if fallback := profile.fallback:
         fallback.save(other)
         output.note(f"Wrote {other}, which is certified for a risk of {fallback.risk:g}")
-    output.print_report(ptrue.report(profile), as_json)
+    output.print_report(ptrue.report(target), as_json)

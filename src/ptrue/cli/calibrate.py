@@ -63,7 +63,7 @@ def calibrate(
         raise ptrue.InputError(f"{target} is the run folder's name. End the name in .ptrue.")
     profile = ptrue.calibrate(**given, panel=panel or (), run_dir=run)
     profile.save(target)
-    findings = ptrue.report(profile)
+    findings = ptrue.report(target)
     findings.save(page)
     output.note(f"Wrote {target}, {page} and {run}{os.sep}")
     output.print_report(findings, as_json)

@@ -173,7 +173,7 @@ def _print(scored: "Claims", rewritten: str | None, as_json: bool) -> None:
 
     from ptrue.cli import output
     from ptrue.guard.result import pieces
-    from ptrue.reporting.spans import findings, threshold_text
+    from ptrue.reporting.spans import confidence_text, findings, threshold_text
 
     def shown(text: str) -> str:
         return output.printable(text.replace("\r\n", "\n"))
@@ -194,7 +194,7 @@ def _print(scored: "Claims", rewritten: str | None, as_json: bool) -> None:
             marked.append(shown(text), "yellow").append(" [not scored]", "dim")
         else:
             marked.append(shown(text), _COLOURS[claim.label])
-            marked.append(f" [{claim.label} {claim.confidence:.2f}]", "dim")
+            marked.append(f" [{claim.label} {confidence_text(scored, claim.confidence)}]", "dim")
     marked.rstrip()
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     console.print(marked, end="\n\n")

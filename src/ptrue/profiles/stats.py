@@ -108,5 +108,10 @@ class CalibrationStats:
         return cls(rows, rows, 0, 0, None, 0, 0, 0, 0, {}, (), tuple(confidence), tuple(correct))
 
     @property
+    def accepts(self) -> bool:
+        """Whether any answer passed. With groups, only their own thresholds count."""
+        return any([one.accepted for one in self.groups.values()] or [self.accepted])
+
+    @property
     def baseline(self) -> tuple[float, ...]:
         return self.inquiry.baseline if self.inquiry else self.confidence

@@ -11,8 +11,11 @@ from ptrue.certifying.labels import Labels
 from ptrue.certifying.scoring import Scores
 from ptrue.data.answer_log import AnswerLog
 from ptrue.data.cells import as_text
-from ptrue.reporting.audit_groups import group_columns, worst_groups
+from ptrue.observer.tool_use import written
+from ptrue.reporting.audit_groups import group_columns, group_names, worst_groups
 from ptrue.reporting.brief import Brief, Excerpt, Tile
+from ptrue.reporting.quotes import Quote, Quotes, fitting, flagged_in, in_turns
+from ptrue.reporting.rounding import beside
 from ptrue.stats.arrays import Draws, Floats
 from ptrue.stats.bootstrap import Interval
 from ptrue.stats.prevalence import Flags, Prevalence
@@ -109,7 +112,10 @@ def audit_brief(audit: Audit, by: str | None) -> Brief:
         headline = f"About {rate.value:.0%} of the answers are wrong ({_bounds(rate)})."
     sentences = [*_flags(audit), *_errors(audit, rate, int(labelled)), *audit.notes, *log.notes]
     grids = {f"The worst groups by {name}": grid for name, (_, grid) in groups.items()}
-    return Brief(f"Audit of {log.table.name}", headline, sentences, figures, tiles, grids, excerpts)
+    quotes = _quotes(audit, list(groups))
+    steps = list(_steps(audit, rate))
+    title = f"Audit of {log.table.name}"
+    return Brief(title, headline, sentences, figures, tiles, grids, excerpts, quotes, steps)
 
 
 def labels_in(log: AnswerLog, order: Sequence[int], most: int | None) -> tuple[Labels, list[str]]:
@@ -131,7 +137,7 @@ def labels_in(log: AnswerLog, order: Sequence[int], most: int | None) -> tuple[L
 
 def _flags(audit: Audit) -> Iterator[str]:
     if not audit.scored.any():
-        yield "No row has a confidence. Add one with `ptrue score`, or name it with --column."
+        yield "No row has a confidence."
         return
     bar = _THRESHOLD if audit.threshold is None else audit.threshold
     cause = (
@@ -145,10 +151,7 @@ def _flags(audit: Audit) -> Iterator[str]:
 
 def _errors(audit: Audit, rate: Interval | None, labelled: int) -> Iterator[str]:
     if not (rate and audit.labels):
-        yield (
-            "A flag is a suspicion, and not an error. For an error rate, run `ptrue audit` with "
-            "`--labels 150`, or name a column of labels with `--column correct=NAME`."
-        )
+        yield "A flag is a suspicion, and not an error."
         return
     helped = " and the scores of all" * (labelled < len(audit.scored) and bool(audit.scored.any()))
     interval = f"95% interval {_bounds(rate)}"
@@ -158,6 +161,53 @@ def _errors(audit: Audit, rate: Interval | None, labelled: int) -> Iterator[str]
             yield f"Of the {name} answers, {own.value:.0%} are wrong ({_bounds(own)})."
     if skipped := audit.labels.skipped.sum():
         yield f"The intervals allow for either verdict on the {skipped:,} that were skipped."
+
+
+def _steps(audit: Audit, rate: Interval | None) -> Iterator[str]:
+    if not audit.scored.any():
+        yield "Add a confidence with `ptrue score`, or name one with `--column confidence=NAME`."
+    elif rate is None:
+        yield (
+            "For an error rate, run `ptrue audit` with `--labels 150`, or name a column of labels "
+            "with `--column correct=NAME`."
+        )
+    else:
+        yield "For a threshold with a guarantee, run `ptrue certify LOG --risk 0.1 -o mine.ptrue`."
+
+
+def _quotes(audit: Audit, columns: Sequence[str]) -> Quotes:
+    """Wrong answers that pass come first, and then the least confident."""
+    log, confidence = audit.log, audit.scores.confidence
+    if not log.has_text:
+        return Quotes()
+    label = audit.labels.judged if audit.labels else np.full(len(log.rows), np.nan)
+    rows = np.flatnonzero((label == 1) | (audit.flagged & (label != 0)))
+    worst = rows[np.lexsort((confidence[rows], ~audit.passed[rows]))]
+    names = {column: group_names(log, column) for column in columns}
+    bar = _THRESHOLD if audit.threshold is None else audit.threshold
+
+    def quote(i: int) -> Quote:
+        row = log.rows[i]
+        said = {"wrong": label[i] == 1, "flagged": audit.flagged[i], "passed": audit.passed[i]}
+        return Quote(
+            row.where,
+            beside(float(confidence[i]), bar) if audit.scored[i] else "",
+            row.question,
+            answer := written(row.answer or "", row.calls),
+            standing=", ".join(word for word, true in said.items() if true),
+            id=row.id or "",
+            reference=" | ".join(row.references),
+            sources=row.passages or ([row.context] if row.context else []),
+            spans=flagged_in(answer, audit.scores.spans[i]),
+            groups={column: own[i] for column, own in names.items()},
+        )
+
+    cells = np.unique(list(map(repr, zip(*names.values(), strict=True))), return_inverse=True)[1]
+    chosen = in_turns(worst, cells if names else None)
+    advice = "These are flagged or labelled wrong. Any wrong ones that passed come first."
+    return Quotes(
+        "The worst answers", advice, fitting(((i, quote(i)) for i in chosen), worst), len(rows)
+    )
 
 
 def _bounds(rate: Interval) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from ptrue.reporting.limits import Check
+from ptrue.reporting.quotes import Quotes
 from ptrue.reporting.tables import Grid
 
 
@@ -39,4 +40,7 @@ class Brief:
     grids: Mapping[str, Grid] = field(default_factory=dict)
     """By their headings."""
     excerpts: Sequence[Excerpt] = ()
+    quotes: Quotes = field(default_factory=Quotes)
+    steps: Sequence[str] = ()
+    """What to do next."""
     checks: tuple[Check, ...] = ()

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from ptrue.profiles.profile import ProfileSpec, StoredProfile
 from ptrue.profiles.stats import InquiryStats, Reached
 from ptrue.reporting.brief import Brief, Tile
+from ptrue.reporting.next_steps import word
 from ptrue.reporting.verdict import UNGATED, left_out, percent
 
 
-def certificate(profile: StoredProfile, found: InquiryStats) -> Brief:
+def certificate(profile: StoredProfile, found: InquiryStats, path: str | None) -> Brief:
     spec, reached = profile.spec, found.reached
     figures = {
         "n": found.rows,
@@ -37,7 +38,22 @@ def certificate(profile: StoredProfile, found: InquiryStats) -> Brief:
             Tile("Withheld", f"{reached.withheld_right:.0%}", "of the right answers, roughly"),
         ]
     sentences = [*_outcome(spec, found), *_scope(spec), *left_out(profile.stats)]
-    return Brief("Certification", headline, [*sentences, *profile.stats.notes], figures, tiles)
+    sentences += profile.stats.notes
+    steps = list(_steps(spec, found, word(path, "PROFILE")))
+    return Brief("Certification", headline, sentences, figures, tiles, steps=steps)
+
+
+def _steps(spec: ProfileSpec, found: InquiryStats, name: str) -> Iterator[str]:
+    if found.reached:
+        yield f"Apply it to new answers with `ptrue score LOG -p {name} -o scored.csv`."
+        if not spec.column:
+            yield f"Gate live traffic with `ptrue serve -p {name} --base-url URL`."
+    elif found.more_labels:
+        yield "Run `ptrue certify` again with a higher `--labels`. The labels so far are kept."
+    elif found.short:
+        yield "Collect a longer log, and run `ptrue certify` on it."
+    else:
+        yield "Allow a higher `--risk`, or improve the answers: `ptrue audit` shows the worst."
 
 
 def _outcome(spec: ProfileSpec, found: InquiryStats) -> Iterator[str]:

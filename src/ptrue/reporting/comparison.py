@@ -1,5 +1,6 @@
 """Two runs side by side."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +40,35 @@ class Comparison:
     unmatched: int
     differences: tuple[Difference, ...]
     tallies: tuple[Tally, Tally]
+    warning: str | None = None
+    """Why the ids are not to be trusted, if the runs could not be paired for that."""
+    clashes: int = 0
+    """How many ids that both runs have stand for different questions."""
+
+    @property
+    def reading(self) -> str:
+        """`better`, `worse`, `mixed` or `unclear`."""
+        clear = {one.outcome for one in self.differences} - {"unclear"}
+        return "mixed" if len(clear) > 1 else next(iter(clear), "unclear")
+
+    @property
+    def headline(self) -> str:
+        name = self.other.name
+        if self.warning:
+            return f"This run and {name} have the same ids but different questions."
+        if self.reading == "unclear":
+            return f"This run is not clearly different from {name}."
+        rest = ", and clearly worse in nothing" * (self.reading == "better")
+        return f"Against {name}, this run is {self._finding}{rest}."
+
+    @property
+    def _finding(self) -> str:
+        findings = [
+            f"{outcome} in {', '.join(labels)}"
+            for outcome in ("worse", "better")
+            if (labels := [one.metric.label for one in self.differences if one.outcome == outcome])
+        ]
+        return " but ".join(findings) or "not clearly different"
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -47,6 +77,8 @@ class Comparison:
             "n": self.rows[0],
             "other_n": self.rows[1],
             "unmatched": self.unmatched,
+            "reading": self.reading,
+            "warning": self.warning,
             "metrics": {
                 one.metric.key: {
                     "this": one.this,
@@ -62,21 +94,30 @@ class Comparison:
     def __str__(self) -> str:
         basis = f"on {self.rows[0]:,} rows matched by {self.matched_by}"
         if self.matched_by is None:
-            basis = "unpaired, as a profile holds no questions to match"
+            basis = "unpaired" + ", as a profile holds no questions to match" * (not self.warning)
         elif self.unmatched:
             basis += f" ({self.unmatched:,} are in only one run)"
-        findings = [
-            f"{outcome} in {', '.join(labels)}"
-            for outcome in ("better", "worse")
-            if (labels := [one.metric.label for one in self.differences if one.outcome == outcome])
-        ]
-        finding = " and ".join(findings) or "not clearly different"
-        return f"Against {self.other.name}, {basis}, this run is {finding}."
+        said = f"Against {self.other.name}, {basis}, this run is {self._finding}."
+        if self.warning:
+            return f"Warning: {self.warning} {said}"
+        note = f" Ids that stand for different questions in the two runs: {self.clashes:,}."
+        return said + note * bool(self.clashes)
 
 
 def compare(this: Evidence, other: Evidence, seed: int) -> Comparison:
     ours, theirs = this.results, other.results
-    matched_by, here, there = _match(this, other)
+    matched_by, here, there = _match(this, other, ("id", "question"))
+    clashes, warning = _clashes(ours, theirs, here, there) if matched_by == "id" else 0, None
+    if 2 * clashes > (pairs := len(here)):  # Such ids only number the rows.
+        with suppress(InputError):
+            matched_by, here, there = _match(this, other, ("question",))
+        if matched_by != "question" or 2 * len(here) < pairs:
+            matched_by, here, there = None, *(np.arange(len(x.correct)) for x in (ours, theirs))
+            warning = (
+                f"{clashes:,} of the {pairs:,} ids that both runs have stand for different "
+                "questions, so a difference may come from the questions. If they were only "
+                "reworded, pair the rows with --column question=."
+            )
     first, second = (
         (run.confidence[rows], run.correct[rows]) for run, rows in ((ours, here), (theirs, there))
     )
@@ -96,7 +137,15 @@ def compare(this: Evidence, other: Evidence, seed: int) -> Comparison:
         if gap is not None
     )
     unmatched = len(ours.correct) + len(theirs.correct) - len(here) - len(there)
-    return Comparison(other, matched_by, (len(here), len(there)), unmatched, differences, tallies)
+    rows = len(here), len(there)
+    return Comparison(other, matched_by, rows, unmatched, differences, tallies, warning, clashes)
+
+
+def _clashes(ours: Results, theirs: Results, here: NDArray[Any], there: NDArray[Any]) -> int:
+    if ours.questions is None or theirs.questions is None:
+        return 0
+    first, second = ours.questions[here], theirs.questions[there]
+    return int(((first != second) & (first != 0) & (second != 0)).sum())
 
 
 def _outcome(metric: Metric, gap: Interval) -> str:
@@ -105,10 +154,12 @@ def _outcome(metric: Metric, gap: Interval) -> str:
     return "better" if gap.value * BETTER[metric.key] > 0 else "worse"
 
 
-def _match(this: Evidence, other: Evidence) -> tuple[str | None, NDArray[Any], NDArray[Any]]:
+def _match(
+    this: Evidence, other: Evidence, kinds: tuple[str, ...]
+) -> tuple[str | None, NDArray[Any], NDArray[Any]]:
     """What the rows are matched by, and their indices in each run."""
     ours, theirs = _keys(this.results), _keys(other.results)
-    shared = [kind for kind in ours if kind in theirs]
+    shared = [kind for kind in kinds if kind in ours and kind in theirs]
     for kind in shared:
         _, here, there = np.intersect1d(ours[kind], theirs[kind], return_indices=True)
         if len(here):

@@ -14,14 +14,16 @@ from scipy.special import bdtrc
 from ptrue.data.results import Results
 from ptrue.profiles.profile import ProfileSpec, StoredProfile
 from ptrue.reporting.evidence import Evidence
-from ptrue.reporting.gating import Gating, advice
+from ptrue.reporting.gating import FEWEST_ACCEPTED, Gating, advice, suggested
 from ptrue.reporting.groups import Group
+from ptrue.reporting.rounding import shortest
 from ptrue.reporting.summary import Summary
 from ptrue.stats.bootstrap import wilson
 from ptrue.stats.tally import Tally
 
 _DEFAULT_RISK = 0.1
 _BY_CHANCE = 0.005
+_STRONGER = "Allow a higher risk, or use a stronger model or judge, or give the model sources."
 _CHANGES = {
     "prompt_changed": "the prompt differs from the profile's",
     "settings_changed": "the request's settings differ from the profile's",
@@ -40,7 +42,7 @@ class Diagnosis:
     remedy: str
 
     def __str__(self) -> str:
-        return f"{self.title}. {self.finding} {self.remedy}"
+        return f"{self.title}. {self.finding}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +54,22 @@ class Case:
     summary: Summary
     gating: Gating | None
     risk: float | None
+    risk_asked: bool
+    """Whether it is the user's, and not a profile's."""
     groups: Mapping[str, Group]
     other: Evidence | None
 
 
 def diagnose(case: Case) -> tuple[Diagnosis, ...]:
-    tests = (_changed, _too_many_wrong, _always_confident, _base_rate, _chance, _erratic)
-    return tuple(found for test in tests if (found := test(case)))
+    """The worst first."""
+    tests = (
+        *(_too_many_wrong, _out_of_reach, _changed, _chance),
+        *(_always_confident, _overconfident_group, _base_rate, _erratic),
+    )
+    found = {one.id: one for test in tests if (one := test(case))}
+    if "too_many_wrong_pass" in found:  # It has named the group already, or something worse.
+        found.pop("overconfident_group", None)
+    return tuple(found.values())
 
 
 def _always_confident(case: Case) -> Diagnosis | None:
@@ -140,10 +151,12 @@ def _too_many_wrong(case: Case) -> Diagnosis | None:
     if case.risk is not None:
         risk = limit = case.risk
         allowed = f"the risk allows {risk * 100:g}%"
+    elif gating.passed is None:
+        return None
     else:
         promised = 1 - float(case.evidence.results.confidence[gating.passed].mean())
         risk, limit = max(_DEFAULT_RISK, round(promised, 2)), max(_DEFAULT_RISK, promised + 0.05)
-        allowed = f"their confidences promise {promised:.1%} (set your own limit with --risk)"
+        allowed = f"confidence overall promises {promised:.1%} (set your own limit with --risk)"
 
     def finding(accepted: int, wrong: int, tests: int) -> str | None:
         if wrong <= 1.05 * limit * accepted or _tail(wrong, accepted, limit) > _BY_CHANCE / tests:
@@ -154,14 +167,59 @@ def _too_many_wrong(case: Case) -> Diagnosis | None:
     title = "Too many wrong answers pass"
     if text := finding(gating.accepted, gating.wrong, 1):
         remedy = "Raise the threshold, or certify one with `ptrue calibrate` on recent questions."
-        return Diagnosis("too_many_wrong_pass", title, text, f"{remedy} {advice(case.tally, risk)}")
-    for name, group in case.groups.items() if case.risk is not None else ():
-        if text := finding(group.accepted or 0, group.wrong or 0, len(case.groups)):
+        remedy = _STRONGER if suggested(case.tally, risk) is None else remedy
+        hint = advice(case.tally, risk, case.evidence.rows)
+        return Diagnosis("too_many_wrong_pass", title, text, f"{remedy} {hint}")
+    failing = [
+        f"In the group {name[:60]!r}, {text}"
+        for name, group in case.groups.items()
+        if (text := finding(group.accepted or 0, group.wrong or 0, len(case.groups)))
+    ]
+    if not failing:
+        return None
+    return Diagnosis(
+        "too_many_wrong_pass",
+        f"{title} in {'one group' if len(failing) == 1 else f'{len(failing)} groups'}",
+        " ".join(failing[:3]),
+        "Give each group a threshold of its own, with `ptrue calibrate --by`.",
+    )
+
+
+def _out_of_reach(case: Case) -> Diagnosis | None:
+    """A gate that the user named is judged by what it lets pass."""
+    tally, gating, risk = case.tally, case.gating, case.risk
+    named = gating and (case.evidence.profile is None or gating.source == "hand")
+    if risk is None or named or not case.risk_asked or suggested(tally, risk) is not None:
+        return None
+    if gating and gating.accepted and (gating.observed_risk or 0) <= risk:
+        return None
+    curve, accepted = tally.risk_coverage(), np.cumsum(tally.rows[::-1])
+    fewest = min(FEWEST_ACCEPTED, tally.n)
+    best = int(np.argmin(np.where(accepted >= fewest, curve.risk, np.inf)))
+    return Diagnosis(
+        "risk_out_of_reach",
+        f"No threshold reaches a risk of {risk * 100:g}%",
+        f"The best that accepts {fewest} answers or more is {shortest(curve.thresholds, best)}, "
+        f"and {curve.risk[best]:.1%} of the {accepted[best]:,} that it accepts are wrong.",
+        _STRONGER,
+    )
+
+
+def _overconfident_group(case: Case) -> Diagnosis | None:
+    """It must stand out from the run, whose own miscalibration is another finding."""
+    usual = max(0, case.summary.mean_confidence - case.summary.accuracy.value)
+    for name, group in case.groups.items():
+        if group.accuracy is None or group.mean_confidence is None:
+            continue
+        expected, wrong = group.mean_confidence - usual, round(group.rows * (1 - group.accuracy))
+        clear = _tail(wrong, group.rows, 1 - expected) <= _BY_CHANCE / len(case.groups)
+        if clear and wrong >= 3 and expected - group.accuracy >= 0.15:
             return Diagnosis(
-                "too_many_wrong_pass",
-                title,
-                f"In the group {name[:60]!r}, {text}",
-                "Give each group a threshold of its own, with `ptrue calibrate --by`.",
+                "overconfident_group",
+                "Overconfident in a group",
+                f"In the group {name[:60]!r}, confidence averages {group.mean_confidence:.0%}, "
+                f"but {group.accuracy:.0%} of the {group.rows:,} answers are right.",
+                "Read that group's mistakes, and look for a cause that they share.",
             )
     return None
 

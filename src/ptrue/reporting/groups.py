@@ -11,8 +11,6 @@ from ptrue.stats.bootstrap import wilson
 from ptrue.stats.metrics import ece_noise_floor
 from ptrue.stats.tally import Tally
 
-MOST_SHOWN = 50
-
 
 @dataclass(frozen=True)
 class Group:
@@ -32,7 +30,7 @@ class Group:
 
 
 def measure_groups(evidence: Evidence, gating: Gating | None, seed: int) -> dict[str, Group]:
-    """The largest first."""
+    """The worst first."""
     results, groups = evidence.results, {}
     if results.groups is not None:
         order = np.argsort(results.groups, kind="stable")
@@ -49,7 +47,18 @@ def measure_groups(evidence: Evidence, gating: Gating | None, seed: int) -> dict
                 accepted=own.accepted,
                 wrong=own.wrong,
             )
-    return dict(sorted(groups.items(), key=lambda item: (-item[1].rows, item[0])))
+    return dict(sorted(groups.items(), key=lambda item: (*_rank(item[1]), item[0])))
+
+
+def _rank(group: Group) -> tuple[float, float, int]:
+    """By the low ends of intervals, so that a tiny group does not lead by luck."""
+    passing = (
+        wilson(group.wrong / group.accepted, group.accepted)[0]
+        if group.wrong and group.accepted
+        else 0
+    )
+    wrong = 1 - group.accuracy_interval[1] if group.accuracy_interval else 0
+    return -float(passing), -wrong, -group.rows
 
 
 def _measure(results: Results, rows: np.ndarray, gating: Gating | None, seed: int) -> Group:
@@ -68,7 +77,7 @@ def _measure(results: Results, rows: np.ndarray, gating: Gating | None, seed: in
         auroc, half = tally.auroc(), 1.96 * tally.auroc_error()
         bounds = (max(auroc - half, 0.0), min(auroc + half, 1.0)) if fewer >= 10 else None
         group = replace(group, auroc=auroc, auroc_interval=bounds)
-    if gating is None:
+    if gating is None or gating.passed is None:
         return group
     passed = gating.passed[rows]
     wrong = int((passed & ~correct).sum())

@@ -11,6 +11,7 @@ from ptrue.reporting.comparison import BETTER
 from ptrue.reporting.summary import METRICS
 
 Side = Literal["under", "over"]
+NO_FAULT = ", and no fault was found"
 
 _OWN = (
     *(metric.key for metric in METRICS),
@@ -36,11 +37,22 @@ class Check(Limit):
     passed: bool
     """A figure that is undefined fails."""
 
-    def __str__(self) -> str:
+    @property
+    def finding(self) -> str:
         bound = f"at {'least' if self.fails == 'under' else 'most'} {self.limit:g}"
         value = "undefined here" if self.value is None else f"{self.value:.6g}"
-        outcome = "passed" if self.passed else "failed"
-        return f"Check {outcome}: {self.metric} is {value}, and must be {bound}."
+        return f"{self.metric} is {value}, and must be {bound}"
+
+    def __str__(self) -> str:
+        return f"Check {'passed' if self.passed else 'failed'}: {self.finding}."
+
+
+def led_by_failures(headline: str, checks: Sequence[Check]) -> str:
+    """A headline that found nothing wrong does not stand beside a check that failed."""
+    if not (failed := [check.finding for check in checks if not check.passed]):
+        return headline
+    lead = "A check failed" if len(failed) == 1 else f"{len(failed)} checks failed"
+    return f"{lead}: {'; '.join(failed)}. {headline.replace(NO_FAULT, '')}"
 
 
 def parse_limits(
@@ -61,7 +73,7 @@ def parse_limits(
 
 def check(limit: Limit, figures: Mapping[str, Any]) -> Check:
     """`figures` are those of `Report.to_dict`."""
-    value = figures.get(limit.metric)
+    value = figures.get("by_group", {}).get(limit.metric, figures.get(limit.metric))
     if limit.metric == "diagnoses":
         value = len(figures["diagnoses"]) if "diagnoses" in figures else None
     elif limit.metric in _DIFFERENCES:

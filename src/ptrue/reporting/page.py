@@ -7,7 +7,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
@@ -16,10 +15,12 @@ from ptrue.files import check_writable, write_whole
 from ptrue.observer.findings import marked
 from ptrue.reporting.analysis import Analysis
 from ptrue.reporting.brief import Brief
-from ptrue.reporting.gating import shortest
+from ptrue.reporting.mistakes import mistakes_of
+from ptrue.reporting.next_steps import next_steps
+from ptrue.reporting.quotes import Quotes
+from ptrue.reporting.slider import slider
 from ptrue.reporting.tables import grids
 
-_MOST_STOPS = 400
 TEMPLATES = Environment(
     loader=PackageLoader("ptrue.reporting"),
     autoescape=True,
@@ -62,7 +63,8 @@ def framed(found: Analysis | Brief) -> str:
 
 def render(found: Analysis | Brief) -> str:
     if isinstance(found, Brief):
-        text = TEMPLATES.get_template("brief.html.jinja").render(brief=found)
+        shared = _shared(found, found.quotes, "quotes.js")
+        text = TEMPLATES.get_template("brief.html.jinja").render(brief=found, **shared)
     else:
         text = _with_plots(found)
     # A file's name or a log's text can hold code points that are not valid text.
@@ -73,39 +75,25 @@ def _with_plots(found: Analysis) -> str:
     from ptrue.reporting import plots
 
     figures = plots.figures(found)
-    script = (files("ptrue.reporting") / "templates/page.js").read_text(encoding="utf-8")
     limits = figures["risk"].axes[0].axis()
     return TEMPLATES.get_template("page.html.jinja").render(
         found=found,
         grids=grids(found),
         svg={name: Markup(plots.inline_svg(figure, name)) for name, figure in figures.items()},
-        slider=_slider(found) | {"right": float(limits[1]), "top": float(limits[3])},
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        slider=slider(found) | {"right": float(limits[1]), "top": float(limits[3])},
+        **_shared(found, mistakes_of(found), "page.js", "quotes.js"),
     )
 
 
-def _slider(found: Analysis) -> dict[str, Any]:
-    """Thresholds from the loosest up, each with the answers that it accepts and the wrong ones."""
-    tally, gating = found.tally, found.gating
-    curve = tally.risk_coverage()
-    accepted, wrong = np.cumsum(tally.rows[::-1]), np.cumsum(tally.wrong[::-1])
-    points = set(np.searchsorted(curve.coverage, np.linspace(0, 1, _MOST_STOPS)).tolist())
-    stops = {i: shortest(curve.thresholds, i) for i in points}
-    start, certified = int(np.searchsorted(curve.coverage, 0.5)), False
-    if gating and gating.threshold is not None and gating.accepted:
-        start = int(np.count_nonzero(curve.thresholds >= gating.threshold)) - 1
-        stops[start], certified = gating.threshold, gating.source == "certified"
-    elif gating and gating.accepted:
-        start = min(int(np.searchsorted(accepted, gating.accepted)), len(accepted) - 1)
-    stops.setdefault(start, shortest(curve.thresholds, start))
-    order = sorted(stops, reverse=True)
+def _shared(found: Analysis | Brief, quotes: Quotes, *scripts: str) -> dict[str, Any]:
+    folder = files("ptrue.reporting") / "templates"
+    script = "".join((folder / name).read_text(encoding="utf-8") for name in scripts)
     return {
-        "stops": [[stops[i], int(accepted[i]), int(wrong[i])] for i in order],
-        "start": order.index(start),
-        "certified": certified,
-        "scored": tally.n,
-        "rows": gating.rows if gating else tally.n + found.evidence.results.unscored,
+        "quotes": quotes,
+        "numbers": {group: number for number, group in enumerate(quotes.groups)},
+        "steps": next_steps(found, on_page=True),
+        "script": Markup(script),
+        "script_hash": base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     }
 
 

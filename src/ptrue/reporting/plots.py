@@ -24,11 +24,14 @@ _MOST_POINTS = 1000
 
 def figures(found: Analysis) -> dict[str, Figure]:
     results = found.evidence.results
-    threshold = found.gating.threshold if found.gating else None
+    threshold = float(found.gating.shown) if found.gating and found.gating.shown else None
+    scored = found.tally.n / found.evidence.rows
     made = {
         "reliability": reliability_diagram(found.tally, found.summary.ece_noise_floor),
         "histograms": confidence_histograms(found.tally, threshold),
-        "risk": risk_against_coverage(results.confidence, results.correct, threshold, found.risk),
+        "risk": risk_against_coverage(
+            results.confidence, results.correct, threshold, found.risk, scored
+        ),
     }
     if found.comparison:
         made["comparison"] = two_runs(*found.comparison.tallies)
@@ -67,7 +70,7 @@ def confidence_histograms(tally: Tally, threshold: float | None = None) -> Figur
         axes.stairs(counts, edges, fill=True, color=colour, alpha=0.25)
         axes.stairs(counts, edges, color=colour, linewidth=1.5, label=label)
     if threshold is not None:
-        axes.axvline(threshold, color=_INK, linestyle=":", label=f"Threshold {threshold:.2f}")
+        axes.axvline(threshold, color=_INK, linestyle=":", label=f"Threshold {threshold}")
     axes.set_xlim(-0.02, 1.02)
     axes.yaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.yaxis.set_major_formatter(EngFormatter(sep=""))
@@ -79,20 +82,28 @@ def risk_against_coverage(
     correct: ArrayLike,
     threshold: float | None = None,
     risk: float | None = None,
+    scored: float = 1.0,
 ) -> Figure:
+    """`scored` is the share of all the answers that have a confidence."""
     tally, band = Tally.of(confidence, correct), risk_band(confidence, correct)
     figure, axes = _risk_canvas()
-    _draw_curve(axes, tally, _BLUE, "Risk")
+    _draw_curve(axes, tally, _BLUE, "Risk", scored)
     axes.fill_between(
-        band.coverage, band.low, band.high, color=_BLUE, alpha=0.15, linewidth=0, label="95% band"
+        band.coverage * scored,
+        band.low,
+        band.high,
+        color=_BLUE,
+        alpha=0.15,
+        linewidth=0,
+        label="95% band",
     )
     if risk is not None:
         axes.axhline(risk, color=_ORANGE, linestyle="--", linewidth=1, label="Target")
     curve = tally.risk_coverage()
     if threshold is not None and (passed := np.count_nonzero(curve.thresholds >= threshold)):
-        point = curve.coverage[passed - 1], curve.risk[passed - 1]
+        point = curve.coverage[passed - 1] * scored, curve.risk[passed - 1]
         axes.axvline(point[0], color=_INK, linestyle=":")
-        axes.plot(*point, "o", color=_INK, label=f"Threshold {threshold:.2f}")
+        axes.plot(*point, "o", color=_INK, label=f"Threshold {threshold}")
     axes.set(xlim=(0, 1.01), ylim=(0, min(1.02, axes.get_ylim()[1])))
     axes.patch.set_gid("area")  # The page's slider places its marker by this rectangle.
     return _with_legend(figure)
@@ -125,12 +136,12 @@ def inline_svg(figure: Figure, name: str) -> str:
     return re.sub(f"(?<=: )({themed})", lambda m: f"var(--{_THEMED[m[0]]}, {m[0]})", svg)
 
 
-def _draw_curve(axes: Axes, tally: Tally, colour: str, label: str) -> None:
+def _draw_curve(axes: Axes, tally: Tally, colour: str, label: str, scored: float = 1.0) -> None:
     curve = tally.risk_coverage()
     points = np.unique(np.searchsorted(curve.coverage, np.linspace(0, 1, _MOST_POINTS + 1)[1:]))
     # With few distinct confidences, only the marked points can be reached.
     marker = "o" if len(curve.risk) <= 30 else None
-    coverage, risk = curve.coverage[points], curve.risk[points]
+    coverage, risk = curve.coverage[points] * scored, curve.risk[points]
     axes.plot(coverage, risk, color=colour, marker=marker, markersize=4, label=label)
 
 

@@ -11,7 +11,7 @@ from ptrue.data.split import folded
 from ptrue.errors import InputError
 from ptrue.reporting.audit import Audit
 from ptrue.reporting.brief import Brief, Tile
-from ptrue.reporting.limits import Limit, check, parse_limits
+from ptrue.reporting.limits import Limit, check, led_by_failures, parse_limits
 from ptrue.stats.prevalence import paired_change
 
 _CHANGE = "difference.passed"
@@ -46,6 +46,7 @@ def compared(brief: Brief, new: Audit, old: Audit, pairs: Pairs) -> Brief:
     return replace(
         brief,
         headline=worse + brief.headline,
+        steps=[f"Stay with {name} until you know why fewer pass."] * bool(worse) + [*brief.steps],
         sentences=[sentence, *brief.sentences],
         figures={**brief.figures, "comparison": {"n": len(pairs), "metrics": {"passed": found}}},
         tiles=[*brief.tiles, Tile("Change in passes", f"{points[0]} points", reading)],
@@ -72,7 +73,8 @@ def checked(brief: Brief, limits: Sequence[Limit]) -> Brief:
     if "comparison" in figures:
         figures[f"{_CHANGE} at best"] = figures["comparison"]["metrics"]["passed"]["interval"][1]
     named = (replace(x, metric=f"{_CHANGE} at best") if x.metric == _CHANGE else x for x in limits)
-    return replace(brief, checks=tuple(check(limit, figures) for limit in named))
+    checks = tuple(check(limit, figures) for limit in named)
+    return replace(brief, checks=checks, headline=led_by_failures(brief.headline, checks))
 
 
 def _by_question(log: AnswerLog, by_text: bool) -> dict[Hashable, list[int]]:

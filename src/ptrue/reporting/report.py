@@ -22,7 +22,8 @@ from ptrue.reporting.certificate import certificate
 from ptrue.reporting.comparison import compare
 from ptrue.reporting.evidence import gather, is_plain_table
 from ptrue.reporting.gating import check_options
-from ptrue.reporting.limits import Limit, check
+from ptrue.reporting.limits import Limit, check, led_by_failures
+from ptrue.reporting.next_steps import next_steps
 
 _NO_ROWS = (
     "A profile from `certify` holds no random sample of labels to measure or compare. "
@@ -45,8 +46,11 @@ class Report:
         return f"Report({title!r}, {found.headline!r})"
 
     def __str__(self) -> str:
-        diagnoses = () if isinstance(found := self._analysis, Brief) else found.diagnoses
-        return "\n".join([*found.sentences, *map(str, diagnoses)])
+        found = self._analysis
+        diagnoses = () if isinstance(found, Brief) else found.diagnoses
+        steps = (f"{number}. {step}" for number, step in enumerate(next_steps(found), 1))
+        findings = [found.headline, *map(str, diagnoses), *found.sentences]
+        return "\n".join([*findings, "What to do next:", *steps])
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, as `--json` prints them."""
@@ -73,6 +77,9 @@ class Report:
                 "target_risk": found.risk,
                 "delta": None,
             }
+        elif found.gating and found.gating.threshold is None:
+            gate = found.gating
+            figures["by_group"] = {"coverage": gate.coverage, "observed_risk": gate.observed_risk}
         if found.groups:
             figures["groups"] = {name: asdict(group) for name, group in found.groups.items()}
         if found.comparison:
@@ -100,7 +107,8 @@ def analysis_of(report: Report) -> Analysis | Brief:
 def with_checks(report: Report, limits: Iterable[Limit]) -> Report:
     figures = report.to_dict()
     checks = tuple(check(limit, figures) for limit in limits)
-    return Report(replace(analysis_of(report), checks=checks))
+    found = analysis_of(report)
+    return Report(replace(found, checks=checks, headline=led_by_failures(found.headline, checks)))
 
 
 def report(
@@ -138,7 +146,7 @@ def report(
     if (own := evidence.profile) and own.stats.inquiry:
         if not all(option is None for option in (against, threshold, risk, profile)):
             raise InputError(_NO_ROWS)
-        return Report(certificate(own, own.stats.inquiry))
+        return Report(certificate(own, own.stats.inquiry, evidence.path))
     if against is not None:
         other = gather(against, columns, limit) if other_is_table else gather(against)
         if other.profile and other.profile.stats.inquiry:

@@ -1,10 +1,13 @@
 """A long answer with its claims marked, as one HTML file that needs no network and no scripts."""
 
+from functools import partial
 from pathlib import Path
 
 from ptrue.files import write_whole
+from ptrue.guard.claims import LIKELY_WRONG
 from ptrue.guard.result import Claims, pieces
 from ptrue.reporting.page import TEMPLATES
+from ptrue.reporting.rounding import beside, typable
 
 
 def findings(scored: Claims) -> list[tuple[str, str]]:
@@ -27,8 +30,18 @@ def findings(scored: Claims) -> list[tuple[str, str]]:
     return lines
 
 
+def confidence_text(scored: Claims, confidence: float | None) -> str:
+    """A claim's number, which never seems to belie its label."""
+    return "" if confidence is None else beside(confidence, float(_bar(scored)), LIKELY_WRONG)
+
+
+def _bar(scored: Claims) -> str:
+    confidences = [claim.confidence for claim in scored.claims if claim.confidence is not None]
+    return typable(scored.threshold, confidences)
+
+
 def threshold_text(scored: Claims) -> str:
-    bar = f"{scored.threshold:.2f}" if scored.threshold <= 1 else "above 1, so nothing is kept"
+    bar = _bar(scored) if scored.threshold <= 1 else "above 1, so nothing is kept"
     if scored.risk is None:
         return f"{bar} (uncertified: {scored.reason})"
     return f"{bar} (certified: at most {100 * scored.risk:g}% of such answers keep a false claim)"
@@ -39,6 +52,7 @@ def write_spans(path: Path, scored: Claims) -> None:
         scored=scored,
         pieces=pieces(scored),
         findings=findings(scored),
+        shown=partial(confidence_text, scored),
         with_support=any(claim.support is not None for claim in scored.claims),
     )
     write_whole(path, html)

@@ -1,13 +1,14 @@
 """A report's tables as text, the same for the terminal and the page."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 
-from ptrue.profiles.stats import CalibrationStats, SignalMetrics
+from ptrue.profiles.stats import CalibrationStats
 from ptrue.reporting.analysis import Analysis
 from ptrue.reporting.comparison import Comparison
-from ptrue.reporting.groups import MOST_SHOWN, Group
+from ptrue.reporting.groups import Group
+from ptrue.reporting.rounding import typable
+from ptrue.reporting.signal_notes import GLOSS, meaning, reason
 from ptrue.reporting.summary import Summary
 from ptrue.stats.fitting import CostPoint
 
@@ -24,6 +25,10 @@ class Grid:
     """The rows that matter less."""
     bars: Sequence[float] = ()
     """For each row, a length from 0 to 1 that the page draws in the second column."""
+    about: Sequence[str] = ()
+    """For each row, a line that the page puts under its name."""
+    groups: Sequence[tuple[str, str]] = ()
+    """For each row, the column and name of the group whose answers it leads to."""
 
 
 def grids(found: Analysis) -> dict[str, Grid]:
@@ -36,13 +41,14 @@ def _grids(found: Analysis) -> Iterator[tuple[str, Grid]]:
         yield "comparison", _comparison(found.comparison)
     if profile := found.evidence.profile:
         stats = profile.stats
-        yield "signals", signals_grid(stats.signals)
+        if stats.signals:
+            yield "signals", signals_grid(stats, helps=found.summary.auroc.low > 0.5)
         if stats.cost_curve:
             yield "cost", cost_grid(stats.cost_curve)
         if stats.steps:
             yield "steps", _steps(stats)
     if found.groups:
-        yield "groups", _groups(found.groups, found.evidence.own_groups)
+        yield "groups", _groups(found)
 
 
 def metrics_grid(summary: Summary) -> Grid:
@@ -59,7 +65,9 @@ def metrics_grid(summary: Summary) -> Grid:
     return Grid((f"{summary.n:,} answers", "Value", "95% interval", "Meaning"), rows, note, (3,))
 
 
-def signals_grid(signals: Mapping[str, SignalMetrics]) -> Grid:
+def signals_grid(stats: CalibrationStats, helps: bool) -> Grid:
+    signals = stats.signals
+
     def rank(name: str) -> tuple[bool, float, float]:
         signal = signals[name]
         return signal.auroc is None, -round(signal.auroc or 0, 2), signal.tokens
@@ -69,19 +77,19 @@ def signals_grid(signals: Mapping[str, SignalMetrics]) -> Grid:
     rows = [
         (
             name,
-            "n/a" if one.auroc is None else f"{one.auroc - 0.5:+.3f}",
             _number(one.auroc),
             f"{one.tokens:,.0f}",
             f"{one.rows:,}",
-            "yes" if one.kept else "no",
+            reason(name, stats, helps),
         )
         for name, one in zip(names, ranked, strict=True)
     ]
     return Grid(
-        ("Signal", "Gain", "AUROC", "Extra tokens", "Rows", "Kept"),
+        ("Signal", "AUROC", "Extra tokens", "Rows", "Kept?"),
         rows,
-        "Gain is a signal's AUROC alone, less the 0.5 of chance, on the fitting rows. Among equal "
-        "gains the cheaper comes first. A signal is kept only for what it adds to the others.",
+        f"AUROC is that of the signal alone, on the fitting rows, and 0.5 is chance. {GLOSS}",
+        prose=(4,),
+        about=list(map(meaning, names)),
         faint=[index for index, one in enumerate(ranked) if not one.kept],
         bars=[max(0, 2 * (one.auroc or 0) - 1) for one in ranked],
     )
@@ -114,37 +122,41 @@ def _steps(stats: CalibrationStats) -> Grid:
     return Grid(("Step", "Reached by", "Accepted", "Wrong", "Model"), rows, note, (4,), bars=shares)
 
 
-def _groups(groups: Mapping[str, Group], own: bool) -> Grid:
-    shown = dict(islice(groups.items(), MOST_SHOWN))
-    cells = [_group_cells(group) for group in shown.values()]
+def _groups(found: Analysis) -> Grid:
+    groups, gating, evidence = found.groups, found.gating, found.evidence
+    own = evidence.own_groups and (gating is None or gating.source == "certified")
+    # A group's rows are those with a confidence, so a share of them would overstate.
+    counted = bool(evidence.results.unscored) and not own
+    cells = [_group_cells(group, counted) for group in groups.values()]
+    for row, group in zip(cells, groups.values(), strict=True) if own else ():
+        bar = group.threshold
+        row["Threshold"] = "none" if bar is None else typable(bar, found.tally.values)
     headings = [name for name in cells[0] if any(row[name] for row in cells)]
-    if not own and "Threshold" in headings:  # It is the same for all.
-        headings.remove("Threshold")
     rows = [
-        (_clipped(name) or "(blank)", *(row[heading] or "n/a" for heading in headings))
-        for name, row in zip(shown, cells, strict=True)
+        (name or "(blank)", *(row[heading] or "n/a" for heading in headings))
+        for name, row in zip(groups, cells, strict=True)
     ]
-    notes = ["Risk is the share of accepted answers that are wrong."] if "Risk" in headings else []
+    notes = ["The worst come first."]
+    notes += ["Risk is the share of accepted answers that are wrong."] * ("Risk" in headings)
+    notes += ["Rows with no confidence are left out."] * counted
     if "ECE (floor)" in headings:
         notes.append("The floor is the ECE that chance alone would give a group of that size.")
-    if len(groups) > len(shown):
-        notes.append(f"These are the {len(shown)} largest of {len(groups):,}; --json has them all.")
-    return Grid(("Group", *headings), rows, " ".join(notes))
+    return Grid(("Group", *headings), rows, " ".join(notes), groups=[("", x) for x in groups])
 
 
-def _group_cells(group: Group) -> dict[str, str]:
+def _group_cells(group: Group, counted: bool) -> dict[str, str]:
     auroc = "" if group.auroc is None else f"{group.auroc:.2f}"
     if bounds := group.auroc_interval:
         auroc += f" ±{max(abs(bound - (group.auroc or 0)) for bound in bounds):.2f}"
     ece = "" if group.ece is None else f"{group.ece:.3f} ({group.ece_noise_floor:.3f})"
-    gated = group.accepted is not None
+    accepted = group.accepted or 0
+    passing = f"{accepted:,}" if counted else f"{accepted / max(group.rows, 1):.0%}"
     return {
         "Rows": f"{group.rows:,}",
         "Right": "" if group.accuracy is None else f"{group.accuracy:.0%}",
         "AUROC": auroc,
         "ECE (floor)": ece,
-        "Threshold": "" if group.threshold is None else f"{group.threshold:.2f}",
-        "Accepted": f"{(group.accepted or 0) / max(group.rows, 1):.0%}" if gated else "",
+        "Accepted": "" if group.accepted is None else passing,
         "Risk": f"{(group.wrong or 0) / group.accepted:.1%}" if group.accepted else "",
     }
 
@@ -162,7 +174,9 @@ def _comparison(comparison: Comparison) -> Grid:
         for one in comparison.differences
     ]
     note = "Each run is resampled on its own, which gives wider intervals than pairing would."
-    if comparison.matched_by:
+    if comparison.warning:
+        note = f"Warning: {comparison.warning}"
+    elif comparison.matched_by:
         note = f"Paired: both runs are resampled on the same {comparison.rows[0]:,} rows."
     headings = ("Metric", "This run", "Other", "Difference", "95% interval", "Outcome")
     return Grid(headings, rows, note, (5,))
@@ -170,7 +184,3 @@ def _comparison(comparison: Comparison) -> Grid:
 
 def _number(value: float | None) -> str:
     return "n/a" if value is None else f"{value:.3f}"
-
-
-def _clipped(text: str) -> str:
-    return text if len(text) <= 60 else f"{text[:59]}…"

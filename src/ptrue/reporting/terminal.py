@@ -9,20 +9,23 @@ from rich.text import Text
 
 from ptrue.observer.findings import marked
 from ptrue.reporting.brief import Brief, Excerpt
+from ptrue.reporting.next_steps import next_steps
 from ptrue.reporting.report import Report, analysis_of
 from ptrue.reporting.tables import Grid, grids
 
-_EXCERPTS = 3
+_EXCERPTS, _GROUPS, _NAME = 3, 20, 60
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 def renderables(report: Report) -> list[RenderableType]:
-    """Tables, and then text, so that the verdict is the last thing on the screen.
+    """The worst finding first, and what to do last, where it stays on the screen.
 
     Print them with a blank line between. No text in them can steer the terminal.
     """
     found = analysis_of(report)
-    parts: list[RenderableType] = []
+    parts: list[RenderableType] = [_text(found.headline, "bold")]
+    for one in () if isinstance(found, Brief) else found.diagnoses:
+        parts.append(Text.assemble(_text(f"{one.title}. ", "bold yellow"), _text(one.finding)))
     if isinstance(found, Brief):
         parts += map(_excerpt, found.excerpts[:_EXCERPTS])
         for heading, grid in found.grids.items():
@@ -30,13 +33,11 @@ def renderables(report: Report) -> list[RenderableType]:
     else:
         parts += map(table_of, grids(found).values())
     parts.append(Text("\n").join(map(_text, found.sentences)))
-    for one in () if isinstance(found, Brief) else found.diagnoses:
-        title = _text(f"{one.title}. ", "bold yellow")
-        parts.append(Text.assemble(title, _text(one.finding), "\nRemedy: ", _text(one.remedy)))
     if found.checks:
         lines = (_text(str(check), "green" if check.passed else "red") for check in found.checks)
         parts.append(Text("\n").join(lines))
-    return [*parts, _text(found.headline, "bold")]
+    steps = (_text(f"{number}. {step}") for number, step in enumerate(next_steps(found), 1))
+    return [*parts, Text("\n").join([_text("What to do next", "bold"), *steps])]
 
 
 def table_of(grid: Grid) -> Table:
@@ -48,8 +49,12 @@ def table_of(grid: Grid) -> Table:
             table.add_column(heading, justify="right", no_wrap=True)
         else:
             table.add_column(heading, overflow="fold")
-    for index, row in enumerate(grid.rows):
-        table.add_row(*map(_text, row), style="dim" if index in grid.faint else None)
+    rows = grid.rows[:_GROUPS] if grid.groups else grid.rows
+    for index, (name, *cells) in enumerate(rows):
+        name = name if len(name) <= _NAME else f"{name[: _NAME - 1]}…"
+        table.add_row(*map(_text, (name, *cells)), style="dim" if index in grid.faint else None)
+    if len(rows) < len(grid.rows):
+        table.caption = f"The worst {len(rows)} of {len(grid.rows):,}. The page has them all."
     return table
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from ptrue.profiles.profile import ProfileSpec, StoredProfile
 from ptrue.profiles.stats import CalibrationStats
+from ptrue.reporting.rounding import shortest, typable
 from ptrue.reporting.summary import Summary, describe
 from ptrue.stats.certify import accepted_needed
 from ptrue.stats.metrics import risk_coverage
@@ -20,7 +21,7 @@ def verdict(profile: StoredProfile, summary: Summary) -> list[str]:
             f"Of {summary.n:,} answers, {summary.accuracy.value:.0%} are right. Each was scored "
             "by a head that had been trained without it.",
             *describe(summary)[1:],
-            f"The threshold of {spec.threshold:.2f} carries no guarantee.",
+            f"The threshold of {_shown(spec, stats)} carries no guarantee.",
         ]
     subject = f"{spec.model.name} is" if spec.answers == "generated" else "The answers are"
     if spec.ladder:
@@ -29,9 +30,8 @@ def verdict(profile: StoredProfile, summary: Summary) -> list[str]:
         f"{subject} right on {summary.accuracy.value:.0%} of {summary.n:,} held-out questions.",
         _signals(stats, summary),
         *describe(summary)[1:],
-        _no_threshold(spec, stats) if spec.threshold is None else _threshold(spec, stats),
+        *(_groups(spec, stats) or [_threshold(spec, stats)]),
         *_population(spec),
-        *_groups(spec, stats),
         *_steps(stats),
         *left_out(stats),
         *stats.notes,
@@ -60,9 +60,15 @@ def _signals(stats: CalibrationStats, summary: Summary) -> str:
     return f"{opening}, {price}: {', '.join(kept)}.{rest}"
 
 
+def _shown(spec: ProfileSpec, stats: CalibrationStats) -> str:
+    return typable(spec.threshold or 0, stats.confidence)
+
+
 def _threshold(spec: ProfileSpec, stats: CalibrationStats) -> str:
+    if spec.threshold is None:
+        return _no_threshold(spec, stats)
     return (
-        f"At a confidence of {spec.threshold:.2f} or more, "
+        f"At a confidence of {_shown(spec, stats)} or more, "
         f"{stats.accepted / stats.certify_rows:.0%} of answers can be accepted. "
         f"With {percent(1 - spec.delta)} probability, at most {percent(spec.risk)} of those "
         f"are wrong on questions like these; here {stats.wrong} of {stats.accepted} were."
@@ -75,9 +81,17 @@ def _no_threshold(spec: ProfileSpec, stats: CalibrationStats) -> str:
     shares = curve.coverage * scored / stats.certify_rows
     points = np.unique(np.searchsorted(curve.coverage, [0.1, 0.25, 0.5]))
     trade_off = "; ".join(
-        f"{curve.thresholds[i]:.2f} accepts {shares[i]:.0%} with {curve.risk[i]:.0%} wrong"
-        for i in points
+        f"{shortest(curve.thresholds, i)} accepts {shares[i]:.0%} with {curve.risk[i]:.0%} wrong"
+        for i in points.tolist()
     )
+    return (
+        f"No threshold qualifies for a risk of {percent(spec.risk)}, so every decision is "
+        f"'review'. {UNGATED} Without a guarantee, --threshold {trade_off}."
+    )
+
+
+def way_to_certify(spec: ProfileSpec, stats: CalibrationStats) -> str:
+    curve, scored = risk_coverage(stats.confidence, stats.correct), len(stats.correct)
     # At the error rates seen here, the threshold that would certify with the fewest questions.
     rows = stats.fit_rows + stats.certify_rows
     sizes = [
@@ -88,14 +102,10 @@ def _no_threshold(spec: ProfileSpec, stats: CalibrationStats) -> str:
     if sizes:
         # A threshold that passes only in hindsight still calls for more rows.
         more = math.ceil(max(min(sizes) - rows, rows / 2) / 100) * 100
-        remedy = f"If these error rates hold, about {more:,} more questions should certify one."
-    else:
-        remedy = "More rows are unlikely to help: ask for a higher risk, or use a stronger model."
-    return (
-        f"No threshold qualifies for a risk of {percent(spec.risk)}, so every decision "
-        f"{'outside its groups ' if stats.groups else ''}is 'review'. {UNGATED} "
-        f"Without a guarantee, --threshold {trade_off}. {remedy}"
-    )
+        return (
+            f"If these error rates hold, about {more:,} more questions should certify a threshold."
+        )
+    return "More rows are unlikely to help: ask for a higher risk, or use a stronger model."
 
 
 def _groups(spec: ProfileSpec, stats: CalibrationStats) -> list[str]:
@@ -109,7 +119,18 @@ def _groups(spec: ProfileSpec, stats: CalibrationStats) -> list[str]:
     if without:
         more = f" and {len(without) - 5} more" if len(without) > 5 else ""
         sentence += f" Nothing is accepted in {', '.join(without[:5])}{more}."
-    return [sentence]
+    sentences = [sentence]
+    if accepted := sum(group.accepted for group in groups.values()):
+        sentences.append(
+            f"At their groups' thresholds, {accepted / stats.certify_rows:.0%} of answers can be "
+            f"accepted. With {percent(1 - spec.delta)} probability, at most {percent(spec.risk)} "
+            f"of those are wrong in each group; here {sum(x.wrong for x in groups.values())} of "
+            f"{accepted} were."
+        )
+    rest = f"'review'. {UNGATED}"
+    if spec.threshold is not None:
+        rest = f"made at a threshold of {_shown(spec, stats)}, and is not certified."
+    return [*sentences, f"For a question in none of these groups, the decision is {rest}"]
 
 
 def _steps(stats: CalibrationStats) -> list[str]:

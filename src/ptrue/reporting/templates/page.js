@@ -52,26 +52,40 @@ const [left, bottom, right, , , ceiling] = corners.map(Number);
 const percent = (share) => `${(100 * share).toFixed(1)}%`;
 const count = (number) => number.toLocaleString("en");
 
-function show() {
-  const [threshold, accepted, wrong] = data.stops[slider.value];
-  const moved = Number(slider.value) !== data.start;
-  const certified = data.certified && !moved;
-  const shown = certified ? threshold.toFixed(3) : String(threshold);
-  byId("threshold").textContent = shown;
-  slider.setAttribute("aria-valuetext", shown);
+// With no stop it shows the report's own gate, which need not be a single threshold.
+function show(stop) {
+  const [threshold, accepted, wrong] = data.stops[stop] ?? data.own;
+  const certified = data.certified && stop === undefined;
+  slider.value = stop ?? data.start;
+  byId("threshold").textContent = threshold;
+  slider.setAttribute("aria-valuetext", threshold);
   byId("accepted").textContent = `${percent(accepted / data.rows)} (${count(accepted)})`;
-  byId("wrong").textContent = `${percent(wrong / accepted)} (${count(wrong)})`;
+  byId("wrong").textContent = accepted ? `${percent(wrong / accepted)} (${count(wrong)})` : "none";
   byId("certified").hidden = !certified;
-  byId("uncertified").hidden = certified;
-  byId("reset").disabled = !moved;
-  marker.setAttribute("cx", left + ((right - left) * accepted) / data.scored / data.right);
-  marker.setAttribute("cy", bottom - (bottom - ceiling) * Math.min(1, wrong / accepted / data.top));
+  byId("uncertified").hidden = certified || !accepted;
+  byId("unreachable").hidden = true;
+  byId("reset").disabled = stop === undefined;
+  const height = Math.min(1, wrong / (accepted || 1) / data.top);
+  marker.setAttribute("cx", left + ((right - left) * accepted) / data.rows / data.right);
+  marker.setAttribute("cy", bottom - (bottom - ceiling) * height);
 }
 
-slider.addEventListener("input", show);
+const target = byId("target");
+target.addEventListener("input", () => {
+  if (target.value === "" || target.value === target.defaultValue) return show();
+  const keeps = ([, accepted, wrong]) =>
+    accepted >= data.fewest && wrong / accepted <= target.value / 100 + 1e-12;
+  const stop = data.stops.findIndex(keeps);
+  if (stop >= 0) show(stop);
+  byId("unreachable").hidden = stop >= 0;
+  byId("reset").disabled = false;
+});
+slider.addEventListener("input", () => {
+  target.value = "";
+  show(Number(slider.value));
+});
 byId("reset").addEventListener("click", () => {
-  slider.value = data.start;
+  target.value = target.defaultValue;
   show();
 });
-for (const element of document.querySelectorAll(".scripted")) element.hidden = false;
 show();
