@@ -39,6 +39,8 @@ def test_a_failed_check_exits_with_1_and_still_writes_everything(run):
     assert status == 1
     assert [check["passed"] for check in json.loads(out)["checks"]] == [False, True, True]
     assert "Check failed: auroc is 0.8" in err
+    assert (verdict := json.loads(out)["verdict"]).startswith("A check failed: auroc is 0.8")
+    assert "no fault" not in verdict
     assert "Check failed: auroc" in Path("r.html").read_text(encoding="utf-8")
     for name in ("reliability", "histograms", "risk"):
         assert Path(f"p/{name}.png").read_bytes().startswith(b"\x89PNG")
@@ -63,8 +65,10 @@ def test_checks_decide_the_exit_status(run, arguments, status):
 def test_the_terminal_gives_groups_and_remedies_and_text_stays_text(run):
     out = run("report", "new.csv", "--by", "topic", "--threshold", "0.2", "--risk", "0.1")[1]
     assert "[red]a\\x1b[2J" in out
-    assert "Remedy: Raise the threshold" in out
-    assert out.rstrip().endswith("too many wrong answers pass.")
+    assert out.startswith("This run needs attention: too many wrong answers pass.")
+    assert (
+        "\n1. Too many wrong answers pass: Raise the threshold" in out.split("What to do next")[1]
+    )
 
 
 def test_groups_and_a_suggested_threshold_are_true_of_the_rows(run, runs):

@@ -94,5 +94,11 @@ def test_the_page_fits_and_keeps_markup_as_text(run, width):
         page.goto(Path("audit.html").absolute().as_uri())
         assert "<b>Glasgow</b>" in page.inner_text("#sentences")
         assert "<i>gifts</i>" in page.inner_text("#groups")
+        page.click("#groups a:has-text('<i>gifts')")
+        first = page.locator(".quotes > li:visible").first
+        assert "<i>gifts</i>" in first.inner_text() and first.locator("mark").count()
+        assert first.locator("details .text").count() and "ptrue certify" in page.inner_text(
+            "#next"
+        )
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
         snapshot(page, f"audit-{width}")

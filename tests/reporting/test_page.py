@@ -15,6 +15,10 @@ from ptrue.reporting.plots import risk_against_coverage
 pytestmark = pytest.mark.slow
 
 HOSTILE = "<img src=x onerror=alert(1)></script> $\\frac$ [red] & 東京"
+LOST = """[...document.querySelectorAll(".grid tbody :is(th, td)")].filter((cell) => {
+  const { width, right } = cell.getBoundingClientRect();
+  return !width || right > innerWidth || cell.scrollWidth > cell.clientWidth + 1;
+}).map((cell) => cell.textContent)"""
 CONFIDENCE, CORRECT = [0.0, 0.3, 0.6, 0.6, 0.9], [0, 0, 1, 0, 1]
 
 
@@ -23,7 +27,9 @@ def table(power, n=300):
     chance, luck = rng.random(n), rng.random(n)
     rows = [
         {
+            "id": f"row-{i}",
             "question": f"What is item {i}?",
+            "context": [f"Shelf {i}a holds it.", HOSTILE],
             "answer": f"Item {i + 1}",
             "reference": f"Item {i}",
             "topic": ("billing", "shipping", HOSTILE)[i % 3],
@@ -72,7 +78,7 @@ def browser():
 
 def test_the_verdict_comes_first_and_every_reference_points_inside(pages):
     text = (pages / "run.html").read_text(encoding="utf-8")
-    order = ("reliability", "histograms", "risk", "signals", "steps", "mistakes", "metrics")
+    order = ("mistakes", "reliability", "histograms", "risk", "signals", "steps", "metrics", "next")
     places = [text.index('class="verdict"'), *(text.index(f'id="{name}"') for name in order)]
     assert places == sorted(places)
     ids = re.findall(r' id="([^"]+)"', text)
@@ -116,10 +122,12 @@ def test_the_page_fits_and_is_legible(browser, pages, scheme):
                 page.set_viewport_size({"width": width, "height": 800})
                 assert page.evaluate("document.documentElement.scrollWidth") <= width
                 assert page.locator("#risk svg").bounding_box()["width"] > 300
+                assert page.evaluate(LOST) == []
                 snapshot(page, f"report-{name}-{scheme}-{width}")
         assert HOSTILE in page.inner_text("#mistakes") and HOSTILE in page.inner_text("#groups")
         assert page.locator("img").count() == 0
-        assert "Remedy" in page.inner_text("#always_confident")
+        assert page.is_visible("#always_confident")
+        assert "Always confident: " in page.inner_text("#next")
 
 
 def test_a_moved_threshold_is_uncertified_and_its_figures_are_true(browser, pages):
@@ -143,6 +151,49 @@ def test_a_moved_threshold_is_uncertified_and_its_figures_are_true(browser, page
         assert page.is_visible("#certified")
 
 
+@pytest.mark.parametrize("width", [360, 1100])
+def test_a_group_leads_to_its_mistakes_which_can_be_searched_and_read_whole(browser, pages, width):
+    wrong = [row for row in table(0.03) if not row["correct"]]
+    shipping = [row for row in wrong if row["topic"] == "shipping"]
+    with tab(browser, viewport={"width": width, "height": 800}) as page:
+        page.goto((pages / "table.html").as_uri())
+        shown = page.locator(".quotes > li:visible")
+        assert page.inner_text("#matches") == f"Showing 5 of {len(wrong)}."
+        assert "x" * 2000 in shown.first.inner_text()
+        page.click("#groups a:has-text('shipping')")
+        page.click("#more")
+        assert page.inner_text("#matches") == f"Showing 30 of {len(shipping)}."
+        assert all("shipping" in text for text in shown.all_inner_texts())
+        last = min(shipping, key=lambda row: row["confidence"])
+        page.fill("#search", last["context"][0].upper())
+        shown.first.locator("summary").click()
+        found = [text for text in shown.all_inner_texts() if last["context"][0] in text]
+        assert len(found) == 1 and last["id"] in found[0] and HOSTILE in found[0]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+        page.fill("#search", "no such words")
+        assert (shown.count(), page.inner_text("#matches")) == (0, "None match.")
+
+
+def test_the_slider_and_its_box_agree_with_the_risk_option(browser, tmp_path):
+    rows = [
+        row | {"confidence": None} if i % 5 == 1 else row for i, row in enumerate(table(1, 900))
+    ]
+    report = ptrue.report(rows, risk=0.1)
+    report.save(tmp_path / "page.html")
+    with tab(browser) as page:
+        page.goto((tmp_path / "page.html").as_uri())
+        assert page.input_value("#target") == "10"
+        for figures in (report.to_dict(), ptrue.report(rows, risk=0.235).to_dict()):
+            if figures["target_risk"] != 0.1:
+                page.fill("#target", "23.5")
+            assert float(page.inner_text("#threshold")) == figures["threshold"]
+            assert page.inner_text("#accepted").startswith(f"{figures['coverage']:.1%}")
+        page.fill("#target", "0.1")
+        assert page.is_visible("#unreachable")
+        page.click("#reset")
+        assert page.input_value("#target") == "10" and not page.is_visible("#unreachable")
+
+
 def test_a_notebooks_frame_works_and_exports_light_plots_from_a_dark_page(browser, faulty):
     markup = faulty._repr_html_()
     assert re.fullmatch(r"<iframe [^<>]*></iframe>", markup)
@@ -155,6 +206,7 @@ def test_a_notebooks_frame_works_and_exports_light_plots_from_a_dark_page(browse
                 frame.locator(f"#risk [data-format={kind}]").click()
             assert download.value.suggested_filename == f"risk.{kind}"
             saved[kind] = download.value.path()
+        frame.locator("#groups a").first.click()
         assert frame.locator("#uncertified").is_visible()
         assert ET.parse(saved["svg"]).getroot().tag.endswith("svg")
         assert "var(" not in saved["svg"].read_text()

@@ -48,8 +48,8 @@ class Gating:
         subject = {
             "decision": "The decision column",
             "hand": f"A threshold of {self.shown}, which is uncertified,",
-            "suggested": f"For that risk, this report uses a threshold of {self.shown}, which was "
-            "picked on these rows and has no guarantee. It",
+            "suggested": f"This report uses a threshold of {self.shown} for it, picked on these "
+            "rows and with no guarantee. That",
         }.get(self.source, own)
         if not self.accepted:
             return f"{subject} accepts none of these answers."

@@ -32,4 +32,4 @@ def beside(confidence: float, *bars: float) -> str:
     """With two decimals, or as many as leave it on its own side of each bar."""
     texts = (f"{confidence:.{digits}f}" for digits in range(2, 18))
     same = (text for text in texts if all((float(text) < x) == (confidence < x) for x in bars))
-    return next(same, repr(confidence))
+    return next(same, repr(float(confidence)))
