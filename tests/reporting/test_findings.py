@@ -110,6 +110,8 @@ def test_a_profile_heeds_the_risk_and_names_commands_that_work(run, script):
     calibrate(run_dir="my p.run").save("my p.ptrue")
     own = ptrue.report("my p.ptrue")
     assert ptrue.report("my p.ptrue", risk=0.2).to_dict() == own.to_dict()
+    quotes = mistakes_of(analysis_of(ptrue.report("my p.run")))
+    assert len(quotes.shown) == quotes.total > 10
     strict = ptrue.report("my p.ptrue", risk=0.05).to_dict()
     assert strict["threshold"] > own.to_dict()["threshold"]
     assert (strict["observed_risk"] <= 0.05, strict["delta"]) == (True, None)

@@ -64,7 +64,7 @@ class Comparison:
     @property
     def _finding(self) -> str:
         findings = [
-            f"{outcome} in {', '.join(labels)}"
+            f"{outcome} in {' and '.join(', '.join(labels).rsplit(', ', 1))}"
             for outcome in ("worse", "better")
             if (labels := [one.metric.label for one in self.differences if one.outcome == outcome])
         ]

@@ -1,7 +1,7 @@
 """The usual faults of a confidence, each with its remedy.
 
 A fault must be both large enough to matter and too large for chance, so a small healthy run and a
-huge nearly perfect one are both left in peace. docs/reports.md states each rule.
+huge nearly perfect one are both left in peace. docs/reports.md lists them.
 """
 
 from collections import Counter

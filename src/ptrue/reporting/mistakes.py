@@ -22,6 +22,7 @@ from ptrue.reporting.quotes import Quote, Quotes, fitting, flagged_in, in_turns
 from ptrue.reporting.rounding import beside
 
 _SHOWN = ("id", "question", "messages", "answer", "reference", "spans", "context")
+_LABELS = (True, False, "true", "false", "True", "False", "1", "0")
 _Cells = Mapping[str, Any]
 
 
@@ -68,7 +69,7 @@ def _records(origin: Origin, results: Results, rows: Sequence[int]) -> dict[int,
     with suppress(InputError):
         for stream in _streams(origin):
             with suppress(streaming.Irregular):
-                found = dict(_picked(stream, origin.columns, set(rows), bool(results.skipped)))
+                found = dict(_picked(stream, origin.columns, set(rows)))
                 same = len(found) == len(rows) and all(
                     as_probability(cells["confidence"]) == results.confidence[row]
                     and as_label(cells["correct"]) is False
@@ -90,7 +91,7 @@ def _streams(origin: Origin) -> Iterator[streaming.Stream]:
 
 
 def _picked(
-    stream: streaming.Stream, chosen: Mapping[str, str], wanted: set[int], blanks: bool
+    stream: streaming.Stream, chosen: Mapping[str, str], wanted: set[int]
 ) -> Iterator[tuple[int, tuple[str, _Cells]]]:
     """Rows are counted as `Results` counts them, without those that lack a number or a label."""
     try:
@@ -100,17 +101,22 @@ def _picked(
     done, last = 0, max(wanted)
     with closing(stream.batches(list(dict.fromkeys(found.values())))) as batches:
         for numbers, cells in batches:
-            for i, number in enumerate(numbers):
-                if blanks and (
-                    as_probability(cells[found["confidence"]][i]) is None
-                    or as_label(cells[found["correct"]][i]) is None
-                ):
+            numbers_and_labels = zip(*(cells[found[role]] for role in ROLES), strict=True)
+            for i, (confidence, label) in enumerate(numbers_and_labels):
+                if _blank(confidence, label):
                     continue
                 if done in wanted:
                     record = {role: cells[name][i] for role, name in found.items()}
-                    yield done, (stream.place(number), record)
+                    yield done, (stream.place(numbers[i]), record)
                 if (done := done + 1) > last:
                     return
+
+
+def _blank(confidence: Any, label: Any) -> bool:
+    """The usual cells are told at a glance, as there may be millions."""
+    labelled = label in _LABELS or as_label(label) is not None
+    plain = isinstance(confidence, str) and confidence.startswith("0.")
+    return not (labelled and (plain or as_probability(confidence) is not None))
 
 
 def _columns(names: Sequence[str], chosen: Mapping[str, str]) -> dict[str, str]:
