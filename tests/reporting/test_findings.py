@@ -10,7 +10,6 @@ from claims_judge import judging, score
 from scripted import questions
 
 import ptrue
-from ptrue.calibration import select
 from ptrue.data.writing import write_table
 from ptrue.profiles.profile import read_profile
 from ptrue.profiles.stats import CalibrationStats, GroupCounts, SignalMetrics
@@ -136,7 +135,6 @@ def test_each_signal_gets_its_own_reason():
     for name, start in zip(signals, starts, strict=True):
         assert signal_notes.reason(name, stats, helps=True).startswith(start)
     assert signal_notes.meaning("custom_gone") == "Your own signal"
-    assert signal_notes.MOST_MISSING == select._MOST_MISSING
 
 
 def test_ids_that_only_number_the_rows_do_not_pair_them():

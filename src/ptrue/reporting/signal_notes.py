@@ -5,7 +5,7 @@ from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.observed import observe
 from ptrue.signals.signal import PaidSignal
 
-MOST_MISSING = 0.05
+_MOST_MISSING = 0.05
 """The share of rows above which calibration drops a signal for being missing."""
 GLOSS = (
     "P(True) is the probability that a model gives to 'True' when asked if the answer is right, "
@@ -27,7 +27,7 @@ def reason(name: str, stats: CalibrationStats, helps: bool) -> str:
         return "Yes: the best there is"
     if one.kept:
         return "Yes: it adds enough for its cost" if paid else "Yes: free, and it beats chance"
-    if one.missing > MOST_MISSING * one.rows:
+    if one.missing > _MOST_MISSING * one.rows:
         return f"No: missing in {one.missing:,} rows"
     if paid:
         return "No: too little gain for its cost" + ", or over budget" * bool(stats.cost_curve)
