@@ -162,7 +162,7 @@ def test_a_shown_threshold_accepts_the_same_rows():
 def test_a_claims_number_agrees_with_its_label(script):
     judging(script())
     scored = replace(score(ptrue.load(model="scripted"), "It is 95 sure."), threshold=0.7)
-    assert threshold_text(scored).startswith("0.7 ")
+    assert threshold_text(scored).startswith("0.70 ")
     assert [confidence_text(scored, x) for x in (0.698, 0.7, 0.2999)] == ["0.698", "0.70", "0.2999"]
 
 

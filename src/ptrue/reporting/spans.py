@@ -37,7 +37,8 @@ def confidence_text(scored: Claims, confidence: float | None) -> str:
 
 def _bar(scored: Claims) -> str:
     confidences = [claim.confidence for claim in scored.claims if claim.confidence is not None]
-    return typable(scored.threshold, confidences)
+    text = typable(scored.threshold, confidences)
+    return text.ljust(4, "0") if "." in text else text
 
 
 def threshold_text(scored: Claims) -> str:
