@@ -77,6 +77,15 @@ def test_a_bad_group_leads_and_comes_first(options):
     assert "no fault" in verdict(table(2000), by="topic", **options)
 
 
+def test_a_small_bad_group_and_a_small_excess_are_not_called_faultless():
+    rows = [row | {"topic": "art"} for row in table()]
+    rows += [{"confidence": 0.9, "correct": i > 3, "topic": "law"} for i in range(9)]
+    assert "'law', 4 of 9" in verdict(rows, by="topic", threshold=0.85, risk=0.1)
+    observed = ptrue.report(rows, threshold=0.8).to_dict()["observed_risk"]
+    said = str(ptrue.report(rows, threshold=0.8, risk=observed - 0.005))
+    assert "where the risk allows" in said.splitlines()[0] and "1. Raise the threshold" in said
+
+
 def test_a_profile_with_groups_reports_what_it_will_do(script):
     script()
     rows = [row | {"topic": f"t{i % 12}"} for i, row in enumerate(questions(300))]

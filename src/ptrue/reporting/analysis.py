@@ -44,7 +44,7 @@ def analyse(
         sentences.append(f"You asked for a risk of {percent(risk or 0)}. {gating}")
     elif gating and gating.source != "certified":
         sentences.append(str(gating))
-    if risk is not None and gating and gating.source == "decision":
+    if risk is not None and gating and gating.source == "decision" and not gating.exceeds(risk):
         sentences.append(advice(tally, risk, evidence.rows))
     asked = risk is not None
     if results.skipped and not own:

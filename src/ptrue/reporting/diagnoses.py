@@ -79,7 +79,7 @@ def _always_confident(case: Case) -> Diagnosis | None:
         return None
     stated, accuracy = results.confidence[sure].mean(), results.correct[sure].mean()
     rows, wrong = int(sure.sum()), int((~results.correct[sure]).sum())
-    if stated - accuracy < 0.05 or _tail(wrong, rows, 1 - stated) > _BY_CHANCE or wrong < 3:
+    if stated - accuracy < 0.05 or tail(wrong, rows, 1 - stated) > _BY_CHANCE or wrong < 3:
         return None
     if case.summary.auroc.low > 0.6:
         remedy = "It still ranks answers, so `ptrue calibrate` can turn it into a probability."
@@ -159,7 +159,7 @@ def _too_many_wrong(case: Case) -> Diagnosis | None:
         allowed = f"confidence overall promises {promised:.1%} (set your own limit with --risk)"
 
     def finding(accepted: int, wrong: int, tests: int) -> str | None:
-        if wrong <= 1.05 * limit * accepted or _tail(wrong, accepted, limit) > _BY_CHANCE / tests:
+        if wrong <= 1.05 * limit * accepted or tail(wrong, accepted, limit) > _BY_CHANCE / tests:
             return None
         share = f"{wrong / accepted:.1%}"
         return f"{wrong:,} of {accepted:,} accepted answers are wrong ({share}), where {allowed}."
@@ -191,7 +191,7 @@ def _out_of_reach(case: Case) -> Diagnosis | None:
     named = gating and (case.evidence.profile is None or gating.source == "hand")
     if risk is None or named or not case.risk_asked or suggested(tally, risk) is not None:
         return None
-    if gating and gating.accepted and (gating.observed_risk or 0) <= risk:
+    if gating and gating.accepted and not gating.exceeds(risk):
         return None
     curve, accepted = tally.risk_coverage(), np.cumsum(tally.rows[::-1])
     fewest = min(FEWEST_ACCEPTED, tally.n)
@@ -212,7 +212,7 @@ def _overconfident_group(case: Case) -> Diagnosis | None:
         if group.accuracy is None or group.mean_confidence is None:
             continue
         expected, wrong = group.mean_confidence - usual, round(group.rows * (1 - group.accuracy))
-        clear = _tail(wrong, group.rows, 1 - expected) <= _BY_CHANCE / len(case.groups)
+        clear = tail(wrong, group.rows, 1 - expected) <= _BY_CHANCE / len(case.groups)
         if clear and wrong >= 3 and expected - group.accuracy >= 0.15:
             return Diagnosis(
                 "overconfident_group",
@@ -350,6 +350,6 @@ def _changes(old: ProfileSpec, new: ProfileSpec) -> list[str]:
     return [name for name, changed in differs.items() if changed]
 
 
-def _tail(wrong: int, rows: int, rate: float) -> float:
+def tail(wrong: int, rows: int, rate: float) -> float:
     """The chance of at least this many wrong answers, at this error rate."""
     return float(bdtrc(wrong - 1, rows, min(max(rate, 0), 1))) if wrong else 1.0

@@ -43,6 +43,9 @@ class Gating:
     def observed_risk(self) -> float | None:
         return self.wrong / self.accepted if self.accepted else None
 
+    def exceeds(self, risk: float) -> bool:
+        return (self.observed_risk or 0) > risk + 1e-12
+
     def __str__(self) -> str:
         own = f"The profile's threshold of {self.shown}" if self.shown else "By group, the profile"
         subject = {

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ptrue.reporting.comparison import Comparison
-from ptrue.reporting.diagnoses import Case, Diagnosis
+from ptrue.reporting.diagnoses import Case, Diagnosis, tail
 from ptrue.reporting.limits import NO_FAULT
 
 
@@ -42,10 +42,19 @@ def _doubts(case: Case) -> Iterator[str]:
             yield f"{opening}, but no threshold could be certified."
     if gating and not gating.accepted:
         yield f"{opening}, but no answer is accepted."
-    if gating and case.risk is not None and (gating.observed_risk or 0) > case.risk + 1e-12:
+    if gating and gating.accepted:
+        limit = case.risk or max(0.1, gating.wrong / gating.accepted)
+        for name, group in case.groups.items():
+            accepted, wrong = group.accepted or 0, group.wrong or 0
+            if wrong >= 3 and tail(wrong, accepted, limit) < 0.05 / len(case.groups):
+                yield (
+                    f"{opening}, but in the group {name[:60]!r}, {wrong:,} of {accepted:,} "
+                    "accepted answers are wrong."
+                )
+    if gating and case.risk is not None and gating.exceeds(case.risk):
         yield (
-            f"{opening}, but {gating.observed_risk:.1%} of accepted answers are wrong, a little "
-            f"over the risk of {case.risk * 100:g}% or over it by chance."
+            f"{opening}, but {gating.observed_risk:.1%} of accepted answers are wrong, where the "
+            f"risk allows {case.risk * 100:g}%."
         )
     if summary.miscalibrated and summary.ece.value >= 0.05:
         yield f"{opening}, but should not be read as a probability."

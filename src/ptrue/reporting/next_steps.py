@@ -7,6 +7,7 @@ from pathlib import Path
 from ptrue.profiles.profile import StoredProfile
 from ptrue.reporting.analysis import Analysis
 from ptrue.reporting.brief import Brief
+from ptrue.reporting.gating import advice
 from ptrue.reporting.verdict import percent, way_to_certify
 
 
@@ -44,7 +45,11 @@ def _steps(found: Analysis) -> Iterator[str]:
     if evidence.profile:
         yield from _for_profile(found, evidence.profile)
         return
-    if found.gating is None and found.risk is None:
+    over = found.gating and found.risk and found.gating.exceeds(found.risk)
+    if over and not found.diagnoses:
+        hint = advice(found.tally, found.risk or 0, evidence.rows)
+        yield f"Raise the threshold, or label more rows to see if the excess is chance. {hint}"
+    elif found.gating is None and found.risk is None:
         yield "To find a threshold, add `--risk 0.1`: the share that may be wrong."
     elif found.gating and found.gating.source in ("hand", "suggested") and not found.diagnoses:
         risk = f" --risk {found.risk:g}" if found.risk else ""

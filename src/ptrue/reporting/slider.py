@@ -32,6 +32,7 @@ def slider(found: Analysis) -> dict[str, Any]:
         "start": points.index(start),
         "own": own,
         "certified": bool(gating and gating.source == "certified" and gating.accepted),
+        "target": found.risk if gating and gating.source in ("certified", "suggested") else None,
         "rows": found.evidence.rows,
         "fewest": min(FEWEST_ACCEPTED, tally.n),
     }
