@@ -139,7 +139,8 @@ def loosest(tally: Tally, risks: ArrayLike) -> NDArray[np.intp]:
     enough = np.cumsum(tally.rows[::-1]) >= min(FEWEST_ACCEPTED, tally.n)
     usable = np.where(enough, tally.risk_coverage().risk, np.inf)
     least_from_here = np.minimum.accumulate(usable[::-1])[::-1]
-    return np.searchsorted(least_from_here, np.atleast_1d(risks) + 1e-12, side="right") - 1
+    ends = np.searchsorted(least_from_here, np.atleast_1d(risks) + 1e-12, side="right")
+    return np.asarray(ends - 1, dtype=np.intp)
 
 
 def suggested(tally: Tally, risk: float) -> float | None:
