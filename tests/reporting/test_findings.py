@@ -214,3 +214,14 @@ def test_text_can_be_left_out_and_a_changed_file_lends_none(tmp_path):
     left = mistakes_of(found)
     assert "changed after it was read" in left.advice
     assert not any(rows[int(one.question[1:])]["correct"] for one in left.shown)
+
+
+def test_an_evaluations_log_gives_all_its_mistakes(tmp_path):
+    samples = [
+        {"doc_id": i, "doc": {"question": f"Q{i}"}, "filtered_resps": ["A"], "target": "B"}
+        | {"metrics": ["exact_match", "confidence"], "exact_match": i % 2, "confidence": i / 40}
+        for i in range(40)
+    ]
+    write_table(path := tmp_path / "samples.jsonl", list(samples[0]), samples)
+    for columns in ({}, {"correct": "exact_match"}):
+        assert len(mistakes_of(analysis_of(ptrue.report(path, columns=columns))).shown) == 20

@@ -18,7 +18,7 @@ from ptrue.profiles.profile import Profile, StoredProfile, find_profile, read_pr
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class TableSource:
     """Where a table's rows can be read again."""
 
     source: Source
@@ -39,7 +39,7 @@ class Evidence:
     """The profile whose certifying rows these are."""
     own_groups: bool = False
     """Whether the groups are those that the profile was calibrated by."""
-    origin: Origin | None = None
+    origin: TableSource | None = None
     path: str | None = None
     """Of the table or the profile, as a command would name it."""
 
@@ -68,12 +68,12 @@ def gather(
     if isinstance(source, Profile):
         name, profile = source.model, read_profile(source)
     elif not isinstance(source, str | os.PathLike):
-        table = Origin(source, chosen, limit)
+        table = TableSource(source, chosen, limit)
         return Evidence(name, table.read(by), origin=table)
     else:
         name, typed = (path := expanded(source)).name or str(path), os.fspath(source)
         if is_plain_table(path):
-            table = Origin(source, chosen, limit)
+            table = TableSource(source, chosen, limit)
             return Evidence(name, table.read(by), origin=table, path=typed)
         rows = path / "rows.jsonl" if find_profile(path).is_dir() else None
         profile = run_folder.read(path) if rows else read_profile(path)
@@ -83,7 +83,7 @@ def gather(
     stats = profile.stats
     results = Results(np.array(stats.confidence), np.array(stats.correct), 0)
     own_groups = bool(stats.groups) and by in (None, "group", profile.spec.by)
-    if origin := Origin(rows, {}) if rows is not None and rows.is_file() else None:
+    if origin := TableSource(rows, {}) if rows is not None and rows.is_file() else None:
         results = origin.read("group" if own_groups else by)
     elif by is not None and not own_groups:
         raise InputError(

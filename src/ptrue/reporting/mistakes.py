@@ -17,7 +17,7 @@ from ptrue.errors import InputError
 from ptrue.files import expanded
 from ptrue.observer.findings import spans_from
 from ptrue.reporting.analysis import Analysis
-from ptrue.reporting.evidence import Origin
+from ptrue.reporting.evidence import TableSource
 from ptrue.reporting.quotes import Quote, Quotes, fitting, flagged_in, in_turns
 from ptrue.reporting.rounding import beside
 
@@ -64,7 +64,7 @@ def mistakes_of(found: Analysis) -> Quotes:
     return Quotes("The most confident mistakes", advice, shown, len(wrong))
 
 
-def _records(origin: Origin, results: Results, rows: Sequence[int]) -> dict[int, Any]:
+def _records(origin: TableSource, results: Results, rows: Sequence[int]) -> dict[int, Any]:
     """Each row's place and cells, or nothing if the source no longer holds these rows."""
     with suppress(InputError):
         for stream in _streams(origin):
@@ -80,7 +80,7 @@ def _records(origin: Origin, results: Results, rows: Sequence[int]) -> dict[int,
     return {}
 
 
-def _streams(origin: Origin) -> Iterator[streaming.Stream]:
+def _streams(origin: TableSource) -> Iterator[streaming.Stream]:
     source = origin.source
     if isinstance(source, str | os.PathLike) and (path := expanded(source)).is_file():
         yield from filter(None, (x.read(path, origin.columns) for x in (inspect_log, lm_eval_log)))
