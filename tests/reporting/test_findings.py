@@ -219,6 +219,7 @@ def test_text_can_be_left_out_and_a_changed_file_lends_none(tmp_path):
 def test_an_evaluations_log_gives_all_its_mistakes(tmp_path):
     samples = [
         {"doc_id": i, "doc": {"question": f"Q{i}"}, "filtered_resps": ["A"], "target": "B"}
+        | {"arguments": {"gen_args_0": {"arg_0": f"Q{i}", "arg_1": {}}}, "resps": [["A"]]}
         | {"metrics": ["exact_match", "confidence"], "exact_match": i % 2, "confidence": i / 40}
         for i in range(40)
     ]
