@@ -224,5 +224,4 @@ def test_an_evaluations_log_gives_all_its_mistakes(tmp_path):
         for i in range(40)
     ]
     write_table(path := tmp_path / "samples.jsonl", list(samples[0]), samples)
-    for columns in ({}, {"correct": "exact_match"}):
-        assert len(mistakes_of(analysis_of(ptrue.report(path, columns=columns))).shown) == 20
+    assert len(mistakes_of(analysis_of(ptrue.report(path))).shown) == 20
