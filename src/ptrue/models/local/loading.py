@@ -8,6 +8,8 @@ import torch
 from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
     AutoTokenizer,
 )
 from transformers.utils import logging
@@ -34,6 +36,11 @@ def architecture_of(config: Any) -> Any:
     if type(config.get_text_config()) in MODEL_FOR_CAUSAL_LM_MAPPING:
         return MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.get(type(config), None)
     return None
+
+
+def loader_of(config: Any) -> Any:
+    causal = type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
+    return AutoModelForCausalLM if causal else AutoModelForImageTextToText
 
 
 def load_encoder(identity: Identity, kind: Any, device: torch.device) -> tuple[Any, Any]:

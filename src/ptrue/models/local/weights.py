@@ -13,7 +13,7 @@ from transformers.pytorch_utils import Conv1D
 
 from ptrue.models.local import hardware, narrow_layers
 from ptrue.models.local.checkpoint import Checkpoint, find_checkpoint
-from ptrue.models.local.loading import architecture_of
+from ptrue.models.local.loading import architecture_of, loader_of
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
@@ -30,18 +30,15 @@ def load_network(
     short = low_memory or wide_bytes > 0.7 * hardware.free_memory(device)
     narrow = narrow_layers.can_pack(device) or (short and dtype == torch.float32)
     narrow = narrow and not hasattr(config, "quantization_config")
-    architecture = architecture_of(config)
-    if architecture.config_class is not type(config):  # The text part of a multimodal model.
-        config = config.get_text_config()
     loaded: Any = (
-        _read_as_stored(checkpoint, architecture, config)
+        _read_as_stored(checkpoint, config)
         if narrow
-        else architecture.from_pretrained(
+        else loader_of(config).from_pretrained(
             checkpoint.base.name,
-            config=config,
             revision=checkpoint.base.revision,
             dtype=dtype,
             use_safetensors=True,
+            trust_remote_code=False,
             output_loading_info=True,
         )
     )
@@ -67,12 +64,15 @@ def load_network(
     return network.to(device)
 
 
-def _read_as_stored(checkpoint: Checkpoint, architecture: Any, config: Any) -> Any:
+def _read_as_stored(checkpoint: Checkpoint, config: Any) -> Any:
     """Read, not mapped, so that each matrix's memory is given back as soon as it is packed."""
     weights: dict[str, Tensor] = {}
     for path in checkpoint.weights:
         weights |= safetensors.torch.load_file(path, backend="pread")
     stored = max(weights.values(), key=Tensor.numel).dtype
+    architecture = architecture_of(config)
+    if architecture.config_class is not type(config):  # The text part of a multimodal model.
+        config = config.get_text_config()
     return architecture.from_pretrained(
         None, config=config, state_dict=weights, dtype=stored, output_loading_info=True
     )
