@@ -11,7 +11,7 @@ import litellm
 from litellm.integrations.custom_guardrail import CustomGuardrail
 from litellm.types.guardrails import GuardrailEventHooks
 from litellm.types.llms.openai import ResponsesAPIResponse
-from litellm.types.utils import ModelResponse, ModelResponseStream
+from litellm.types.utils import ModelResponse, ModelResponseStream, StreamingChoices
 
 __all__ = ["Guardrail"]
 
@@ -25,7 +25,8 @@ class Guardrail(CustomGuardrail):
     def __init__(self, api_base: str | None = None, api_key: str | None = None, **rest: Any):
         if not api_base:
             raise ValueError("Give the guardrail an api_base, such as http://127.0.0.1:8000/v1.")
-        super().__init__(**rest | {"supported_event_hooks": [GuardrailEventHooks.post_call]})
+        rest["supported_event_hooks"] = [GuardrailEventHooks.post_call]
+        super().__init__(**rest)
         self._url = f"{api_base.rstrip('/')}/check"
         headers = {"authorization": f"Bearer {api_key}"} if api_key else {}
         self._http = httpx.AsyncClient(headers=headers, timeout=_SECONDS)
@@ -59,8 +60,8 @@ class Guardrail(CustomGuardrail):
             calls = enumerate(choice["message"].get("tool_calls") or ())
             numbered = [call | {"index": place} for place, call in calls]
             delta = choice["message"] | {"tool_calls": numbered or None}
-            ending = {"index": index, "delta": {}, "finish_reason": choice["finish_reason"]}
-            yield ModelResponseStream(choices=[{"index": index, "delta": delta}], **about)
+            ending = StreamingChoices(choice["finish_reason"], index)
+            yield ModelResponseStream(choices=[StreamingChoices(None, index, delta)], **about)
             yield ModelResponseStream(choices=[ending], **about)
         if (request_data.get("stream_options") or {}).get("include_usage"):
             yield ModelResponseStream(choices=[], usage=getattr(whole, "usage", None), **about)
