@@ -64,7 +64,7 @@ def audit(
     output.finish_report(findings, target, as_json)
 
 
-@o.shared("profile observer columns limit seed base_url device", o.PAGE)
+@o.shared("profile observer columns limit seed base_url device precision", o.PAGE)
 def certify(
     log: Log,
     target: Annotated[Path, Option("--output", "-o", help="The profile to write.")],
@@ -98,4 +98,4 @@ def certify(
     if fallback := profile.fallback:
         fallback.save(other)
         output.note(f"Wrote {other}, which is certified for a risk of {fallback.risk:g}")
-    output.print_report(ptrue.report(profile), as_json)
+    output.print_report(ptrue.report(target), as_json)

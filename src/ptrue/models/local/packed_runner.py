@@ -9,11 +9,24 @@ from torch import Tensor
 from ptrue.errors import PtrueError
 from ptrue.models.local.attention import Pool, Span, Step
 from ptrue.models.local.hardware import Limits, out_of_memory, release_memory
+from ptrue.models.local.int8.layers import is_rounded
 from ptrue.models.local.prefix_cache import Node, PrefixCache
 from ptrue.models.local.sequences import Sequence, distributions, probe_layers
 
 _LOGIT_ROWS = 128  # Rows of the output layer at once: each is as long as the vocabulary.
 _GROWTH = 8  # Slots set aside for the tokens that an open sequence has yet to write.
+
+
+def logits_of(network: Any, states: Tensor) -> Tensor:
+    """The output layer, and what Granite, Cohere and Gemma do after it."""
+    logits: Tensor = network.get_output_embeddings()(states)
+    config = network.config.get_text_config()
+    if divisor := getattr(config, "logits_scaling", None):
+        logits = logits / divisor
+    if factor := getattr(config, "logit_scale", None):
+        logits = logits * factor
+    cap = getattr(config, "final_logit_softcapping", None)
+    return (logits / cap).tanh() * cap if cap else logits
 
 
 class PackedRunner:
@@ -22,6 +35,7 @@ class PackedRunner:
         self.layers_seen: list[int] = []
         self.network = network
         self._windows = windows
+        self._int8 = is_rounded(network)
         self._device: torch.device = network.device
         self._waiting: deque[Sequence] = deque()
         self._paths: dict[Sequence, list[Node]] = {}
@@ -95,7 +109,8 @@ class PackedRunner:
             return
         if self._cache.slots > self._pool.size:
             self._pool.size = self._cache.slots + self._cache.slots // 8
-        step = Step([span for _, span in spans], self._pool, self._windows, self._device)
+        parts = [span for _, span in spans]
+        step = Step(parts, self._pool, self._windows, self._device, self._int8)
         tokens: list[int] = []
         positions: list[int] = []
         for sequence, span in spans:
@@ -125,15 +140,10 @@ class PackedRunner:
             chunk = wanted[start : start + _LOGIT_ROWS]
             rows = {slot: row for row, slot in enumerate(dict.fromkeys(s for _, s in chunk))}
             states = self._pool["states"]
-            logprobs, entropies = distributions(self._logits(states[list(rows), -1]))
+            logprobs, entropies = distributions(logits_of(self.network, states[list(rows), -1]))
             for sequence, slot in chunk:
                 if sequence.reply is None:
                     sequence.read(logprobs[rows[slot]], entropies[rows[slot]], states[slot])
-
-    def _logits(self, states: Tensor) -> Tensor:
-        logits: Tensor = self.network.get_output_embeddings()(states)
-        cap = getattr(self.network.config, "final_logit_softcapping", None)
-        return (logits / cap).tanh() * cap if cap else logits
 
     def _shrink(self) -> None:
         if self.limits.step_tokens == 1:
