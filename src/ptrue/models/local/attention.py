@@ -160,7 +160,8 @@ def _attention(
     rows = queries.shape[1:3]
     scores = (queries.flatten(1, 2) @ keys[:, 0].mT).unflatten(1, rows).float()
     weights = scores.mul_(scale / cap).tanh_().mul_(cap).add_(mask).softmax(-1)
-    return (weights.to(values.dtype).flatten(1, 2) @ values[:, 0]).unflatten(1, rows)
+    mixed: Tensor = (weights.to(values.dtype).flatten(1, 2) @ values[:, 0]).unflatten(1, rows)
+    return mixed
 
 
 # No mask function is registered under this name, so transformers builds no mask of its own.

@@ -40,7 +40,7 @@ class CallFormat:
 
     def read(self, text: str, tools: Tools) -> tuple[str, list[tuple[str, str]]]:
         """The rest of the text, and the calls. A garbled one gets no name, and so fits no tool."""
-        calls = []
+        calls: list[tuple[str, str]] = []
         for block in re.findall(self.block, text, re.DOTALL):
             try:
                 found = [(str(name), json.dumps(given)) for name, given in self.parse(block, tools)]

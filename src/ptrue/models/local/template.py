@@ -176,7 +176,7 @@ def _with_calls(turns: Sequence[Message]) -> list[Turn]:
     for turn in turns:
         own: Turn = {"role": turn.role, "content": turn.content}
         for call in turn.tool_calls:
-            key = _short((call.sent or {}).get("id"))
+            key = _short(call.sent and call.sent.get("id"))
             names[key] = call.name
             function = {"name": call.name, "arguments": json.loads(call.arguments)}
             shaped = {"id": key, "type": "function", "function": function}
