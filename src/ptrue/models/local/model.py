@@ -65,6 +65,8 @@ class LocalModel:
                 name, revision=revision, trust_remote_code=False
             )
             _require_causal(self._config)
+            if self.precision == "int8" and hasattr(self._config, "quantization_config"):
+                raise ValueError("it is quantised already, and so cannot run in int8.")
             config = self._config.get_text_config()
             tokenizer = load_tokenizer(self._checkpoint)
             ends = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
@@ -83,11 +85,10 @@ class LocalModel:
     def runner(self) -> Runner:
         if self._runner is None:
             with self._loading():
-                dtype = hardware.DTYPES[self.precision]
                 network = load_network(
-                    self._checkpoint, self._config, self.device, dtype, self._low_memory
+                    self._checkpoint, self._config, self.device, self.precision, self._low_memory
                 )
-            limits = hardware.choose_limits(network, self._low_memory)
+            limits = hardware.choose_limits(network, self._low_memory, self.precision == "int8")
             with torch.inference_mode():
                 self._runner = choose_runner(network, limits)
         return self._runner
