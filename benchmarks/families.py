@@ -1,6 +1,6 @@
 """Granite and SmolLM3 on the packed path, beside batched transformers in float32.
 
-Run it on an idle machine with 14 GB free. Loading is not timed; tokenising is.
+Run it on an idle machine with 15 GB free. Loading is not timed; tokenising is.
 """
 
 import argparse
