@@ -60,7 +60,7 @@ def test_one_huge_channel_does_not_drown_the_rest():
     torch.manual_seed(0)
     inputs, matrix = torch.randn(8, 256), torch.randn(64, 256)
     inputs[:, 7], matrix[:, 7] = 100, 0
-    rows, steps = rounding.round_activations(inputs)
+    rows, steps = rounding.round_activations(rounding.turn(inputs))
     error = kernels.Widening(rounding.round_weights([matrix]))(rows) * steps - inputs @ matrix.T
     assert error.norm() < 0.1 * (inputs @ matrix.T).norm()  # Unturned, it is 0.23.
 
@@ -197,3 +197,10 @@ def test_a_real_model_is_near_float32_in_any_batch():
     )
     alone = ptrue.load(**options, precision="int8").ask(questions[-1])
     assert alone.confidence == pytest.approx(narrow[-1].confidence, abs=1e-5)
+
+
+@pytest.mark.real
+@pytest.mark.parametrize("size", ["135M", pytest.param("1.7B", marks=pytest.mark.large)])
+def test_rounding_does_not_fail_a_real_model_in_the_trial_of_packing(size):
+    model = LocalModel(f"HuggingFaceTB/SmolLM2-{size}-Instruct", precision="int8")
+    assert isinstance(model.runner, PackedRunner)

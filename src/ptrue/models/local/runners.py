@@ -7,7 +7,7 @@ from transformers.cache_utils import get_layer_types_and_kwargs
 
 from ptrue.models.local import attention
 from ptrue.models.local.hardware import Limits
-from ptrue.models.local.int8.layers import is_rounded
+from ptrue.models.local.int8.layers import finely, is_rounded
 from ptrue.models.local.packed_runner import PackedRunner, logits_of
 from ptrue.models.local.plain_runner import PlainRunner
 from ptrue.models.local.sequences import Choosing
@@ -21,24 +21,28 @@ _TRIAL = ([11, 12, 13, 14], [11, 12, 15, 16])
 
 def choose_runner(network: Any, limits: Limits) -> Runner:
     """The packed runner if the architecture suits it and a trial bears that out."""
-    plain = PlainRunner(network)
     windows = _windows(network)
-    if windows is None or not _has_known_head(network):
-        return plain
+    if windows is not None and _has_known_head(network):
+        own_attention = network.config._attn_implementation
+        exact = network.dtype == torch.float32 and not is_rounded(network)
+        with finely(network):
+            packs = _bears_packing(network, windows, exact)
+        if packs:
+            return PackedRunner(network, limits, windows)
+        network.set_attn_implementation(own_attention)
+    return PlainRunner(network)
+
+
+def _bears_packing(network: Any, windows: list[int | None], exact: bool) -> bool:
     expected = _trial(PlainRunner(network), _TRIAL[1:])
-    own_attention = network.config._attn_implementation
     network.set_attn_implementation(attention.NAME)
     trial = PackedRunner(network, Limits(step_tokens=8, cache_tokens=8), windows)
     try:
-        gap = (_trial(trial, _TRIAL) - expected).abs().max()
-        rounding = min(1.0, 0.2 * float(expected.max() - expected.min()))
-        tolerance = 1e-2 if network.dtype == torch.float32 and not is_rounded(network) else rounding
-        if gap < tolerance and trial.layers_seen == list(range(len(windows))):
-            return PackedRunner(network, limits, windows)
+        gap = float((_trial(trial, _TRIAL) - expected).abs().max())
     except attention.CannotPack:
-        pass
-    network.set_attn_implementation(own_attention)
-    return plain
+        return False
+    tolerance = 1e-2 if exact else min(1.0, 0.2 * float(expected.max() - expected.min()))
+    return gap < tolerance and trial.layers_seen == list(range(len(windows)))
 
 
 def _has_known_head(network: Any) -> bool:

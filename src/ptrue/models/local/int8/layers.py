@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -11,7 +12,13 @@ from transformers.pytorch_utils import Conv1D
 
 from ptrue.models.local import hardware
 from ptrue.models.local.int8 import kernels
-from ptrue.models.local.int8.rounding import Weights, restored, round_activations, round_weights
+from ptrue.models.local.int8.rounding import (
+    Weights,
+    restored,
+    round_activations,
+    round_weights,
+    turn,
+)
 from ptrue.models.local.int8.weight_cache import WeightCache
 
 # Layers that read the same input, which is then rounded once and multiplied once.
@@ -39,6 +46,7 @@ class _Product:
         kind = self._costs[0].kernel if costs else portable
         self.kernel = kind(Weights(weights.whole.to(device), weights.scales.to(device)))
         self.sizes = sizes
+        self.finely = False
         self._lost = 0.0
         # Or every layer would move in the same step, and one request would wait for them all.
         self._patience = random.Random().uniform(0.4, 1.6)
@@ -46,14 +54,19 @@ class _Product:
 
     def part(self, index: int, inputs: Tensor) -> Tensor:
         if not index or self._last is None or self._last[0] is not inputs:
-            rows, steps = round_activations(inputs)
-            outputs = self.kernel(rows).mul_(steps).view(*inputs.shape[:-1], -1)
+            rows = turn(inputs.reshape(-1, inputs.shape[-1]))
+            outputs = self._multiply(rows, self.finely).view(*inputs.shape[:-1], -1)
             self._last = inputs, outputs.split(self.sizes, -1)
             self.account(len(rows))
         own = self._last[1][index]
         if index == len(self.sizes) - 1:
             self._last = None
         return own
+
+    def _multiply(self, rows: Tensor, finely: bool) -> Tensor:
+        whole, steps = round_activations(rows.clone() if finely else rows)
+        outputs = self.kernel(whole).mul_(steps)
+        return outputs + self._multiply(rows - whole * steps, False) if finely else outputs
 
     def account(self, rows: int, calls: int = 1) -> None:
         if len(self._costs) > 1:
@@ -98,14 +111,33 @@ def round_layers(
 
 
 def is_rounded(network: nn.Module) -> bool:
-    return any(isinstance(layer, Int8Linear) for layer in network.modules())
+    return any(not product.finely for product in _products(network))
+
+
+@contextmanager
+def finely(network: nn.Module) -> Iterator[None]:
+    """Also multiply what rounding leaves over, so that two ways of attending can be compared.
+
+    Otherwise a last digit that differs can grow into a gap as large as a true fault's.
+    """
+    products = _products(network)
+    try:
+        for product in products:
+            product.finely = True
+        yield
+    finally:
+        for product in products:
+            product.finely = False
 
 
 def settle(network: nn.Module) -> None:
     """Move now to the kernels that a long run of answers would end on."""
-    for layer in network.modules():
-        if isinstance(layer, Int8Linear):
-            layer.product.account(rows=1, calls=10**6)
+    for product in _products(network):
+        product.account(rows=1, calls=10**6)
+
+
+def _products(network: nn.Module) -> list[_Product]:
+    return [layer.product for layer in network.modules() if isinstance(layer, Int8Linear)]
 
 
 def _groups(network: nn.Module) -> Iterator[list[str]]:

@@ -42,9 +42,8 @@ def round_weights(matrices: list[Tensor]) -> Weights:
     return Weights(whole, scales)
 
 
-def round_activations(inputs: Tensor) -> tuple[Tensor, Tensor]:
-    """Rows of whole numbers in float32, and each one's step. A token's scale is its own."""
-    turned = turn(inputs.reshape(-1, inputs.shape[-1]))
+def round_activations(turned: Tensor) -> tuple[Tensor, Tensor]:
+    """In place: whole numbers in float32, and each row's step. A token's scale is its own."""
     step = _step(_largest(turned))
     return turned.div_(step).round_(), step
 
