@@ -10,11 +10,13 @@ import pytest
 from tiny import byte_tokenizer, save_tiny
 from tokenizers import AddedToken
 
+import ptrue
 from ptrue.data.messages import to_messages
 from ptrue.data.records import Fields, Message
 from ptrue.models.local.checkpoint import find_checkpoint
 from ptrue.models.local.encoding import Encoder
 from ptrue.models.local.model import LocalModel
+from ptrue.models.opening import open_model
 from ptrue.models.protocol import Generate, ModelOutput
 from ptrue.runs.store import key_of
 from ptrue.signals.task import SHORT_ANSWERS
@@ -201,6 +203,11 @@ def test_a_base_model_that_ships_a_template_is_still_a_base_model(tmp_path):
     model = LocalModel(folder)
     assert tokenizer.decode(model.encoder.prompt(QUESTION)).endswith("Question: Why?\nAnswer:")
     assert model.identity.fingerprint != find_checkpoint(folder).identity.fingerprint
+    assert open_model(folder, known=model.identity).identity == model.identity
+    earlier = open_model(
+        folder, known=find_checkpoint(folder).identity
+    )  # As an old profile has it.
+    assert earlier.encoder.chat and earlier.identity == find_checkpoint(folder).identity
     ends = [1, tokenizer.convert_tokens_to_ids("<|im_end|>")]
     Path(folder, "generation_config.json").write_text(json.dumps({"eos_token_id": ends}))
     model = LocalModel(folder)
@@ -232,3 +239,13 @@ def test_decoding_warns_of_nothing(monkeypatch, chat):
         encoder = Encoder(tokenizer, [1])
     assert encoder.enders and read(tokenizer, encoder, "a , b").text == "a , b"
     assert not warnings
+
+
+def test_a_profile_whose_tools_were_offered_in_another_form_is_not_certified(script):
+    model = script()
+    rows = [{"question": f"Question {i}?", "reference": f"item {i}"} for i in range(200)]
+    options = {"signals": "likelihood", "extra_body": {"tools": [dict(TOOLS[0])]}}
+    profile = ptrue.calibrate(rows, model="scripted", risk=0.4, progress=False, **options)
+    assert "prompt_changed" not in ptrue.load(profile).ask("Question 1?").caveats
+    model.own_tool_format = True
+    assert "prompt_changed" in ptrue.load(profile).ask("Question 1?").caveats

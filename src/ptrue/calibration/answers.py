@@ -206,6 +206,7 @@ def calibrate(
         judge_precision=None if setup.judge is backend else setup.judge.precision,
         panel=tuple(member.identity for member in members),
         observer_precision=opened.reader.precision if opened else "float32",
+        own_tool_format=getattr(backend, "own_tool_format", False),
         panel_precision=members[0].precision if members else None,
         first_rule=steps[0].rule,
         ladder=tuple(map(_step_spec, steps[1:])),

@@ -125,6 +125,11 @@ def of_guard(spec: ProfileSpec, steps: Sequence[PolicyStep], fitted: int) -> Ite
     for then, now in pairs:
         if then != now:
             yield Caveat("precision_changed", f"the profile was calibrated in {then}, not {now}")
+    own_format = getattr(steps[0].setup.model, "own_tool_format", False)
+    if (spec.task.fields or {}).get("tools") and own_format != spec.own_tool_format:
+        yield Caveat(
+            "prompt_changed", "the model was offered its tools in another form", grave=True
+        )
     known, judge = spec.judge or spec.model, steps[0].setup.judge
     if known.base_url and judge.remote and judge.identity.fields != known.fields:
         yield Caveat("settings_changed", "the judge's request fields differ from the profile's")

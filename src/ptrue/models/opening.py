@@ -69,7 +69,12 @@ def open_model(
         from ptrue.models.local.model import LocalModel
     revision = known.revision if known and known.name == name else None
     return LocalModel(
-        name, revision=revision, device=device, precision=precision, low_memory=low_memory
+        name,
+        revision=revision,
+        device=device,
+        precision=precision,
+        low_memory=low_memory,
+        fingerprint=known.fingerprint if known else None,
     )
 
 

@@ -108,6 +108,8 @@ class ProfileSpec:
     release: str | None = None
     """How a gateway had checked each sentence of the labelled answers, as in "drop@0.6"."""
     observer_precision: str = "float32"
+    own_tool_format: bool = False
+    """Whether a local model got its tools in its template's form, or in the system prompt."""
 
     def threshold_for(self, group: str | None) -> float | None:
         """A group for which none qualified has nothing accepted: no confidence is infinite."""

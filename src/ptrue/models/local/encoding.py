@@ -21,13 +21,14 @@ _AS_IS = {"clean_up_tokenization_spaces": False}
 class Encoder:
     """Users' text is always encoded as text, even where it spells a control token."""
 
-    def __init__(self, tokenizer: Any, end_tokens: list[int]) -> None:
+    def __init__(self, tokenizer: Any, end_tokens: list[int], bare: bool = False) -> None:
+        """If `bare`, it does not depart from the model's files, even where they work badly."""
         self._tokenizer = tokenizer
         self._end_tokens = end_tokens
         self.self_scoring = _is_marked(tokenizer)
         templated = bool(tokenizer.chat_template) and not self.self_scoring
-        self.chat = templated and not is_unlearnt(tokenizer, end_tokens)
-        self._template = Template(tokenizer) if self.chat else None
+        self.chat = templated and (bare or not is_unlearnt(tokenizer, end_tokens))
+        self._template = Template(tokenizer, bare) if self.chat else None
         self.departs = self._template.opens_thinking if self._template else templated
         """Whether every conversation is put otherwise than the model's files would have it."""
         self.calls = self._template.calls if self._template else None

@@ -50,7 +50,9 @@ class LocalModel:
         device: str | None = None,
         precision: str | None = None,
         low_memory: bool = False,
+        fingerprint: str | None = None,
     ) -> None:
+        """`fingerprint` is what a profile or head recorded, whose prompts must not change."""
         self.device = hardware.choose_device(device)
         self.precision = hardware.choose_precision(precision, self.device)
         self._checkpoint = find_checkpoint(name, revision)
@@ -73,7 +75,8 @@ class LocalModel:
             with suppress(OSError):  # The file is optional.
                 ends.append(GenerationConfig.from_pretrained(name, revision=revision).eos_token_id)
             listed = [end if isinstance(end, list) else [end] for end in ends if end is not None]
-            self.encoder = Encoder(tokenizer, [token for tokens in listed for token in tokens])
+            bare = fingerprint == self.identity.fingerprint
+            self.encoder = Encoder(tokenizer, [end for tokens in listed for end in tokens], bare)
         if self.encoder.departs:  # Replies and profiles made with the bare template do not hold.
             own = hashlib.sha256(f"{self.identity.fingerprint} adapted".encode()).hexdigest()
             self.identity = replace(self.identity, fingerprint=own)

@@ -40,11 +40,11 @@ _WRITE_CALLS = """\
 class Template:
     """What it can do is found by rendering small conversations, and never from a model's name."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, bare: bool = False) -> None:
         self._tokenizer = tokenizer
         self._source = _undated(tokenizer.get_chat_template())
         self._tool_source = _undated(tokenizer.get_chat_template(tools=[_TOOL]))
-        closing = self._end_of_thinking()
+        closing = "" if bare else self._end_of_thinking()
         self.opens_thinking = bool(closing)
         if closing:
             ending = f"{{%- if add_generation_prompt %}}{{{{ {closing!r} }}}}{{% endif %}}"

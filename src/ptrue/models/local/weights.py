@@ -61,6 +61,8 @@ def load_network(
         _replace_matrices(network, device, dtype)
         if type(table := network.get_input_embeddings()) is nn.Embedding:
             network.set_input_embeddings(narrow_layers.WideningEmbedding(table.weight.data, dtype))
+            if int8:  # Packing a tied output layer has read all of it.
+                hardware.page_out(table.weight.data)
         for parameter in network.parameters():
             parameter.data = parameter.data.to(dtype)
     if device.type == "cpu" and not short:

@@ -65,7 +65,7 @@ class _Product:
 
     def _multiply(self, rows: Tensor, finely: bool) -> Tensor:
         whole, steps = round_activations(rows.clone() if finely else rows)
-        outputs = self.kernel(whole).mul_(steps)
+        outputs: Tensor = self.kernel(whole).mul_(steps)
         return outputs + self._multiply(rows - whole * steps, False) if finely else outputs
 
     def account(self, rows: int, calls: int = 1) -> None:
