@@ -23,9 +23,7 @@ _AT_ONCE = 8
 
 def _sentences(question: str) -> list[str]:
     digits = question.split()[1]
-    return [
-        f"The {x} weighs {int(digits[2 * i :][:2]) + 1} grams." for i, x in enumerate(_THINGS)
-    ]
+    return [f"The {x} weighs {int(digits[2 * i :][:2]) + 1} grams." for i, x in enumerate(_THINGS)]
 
 
 def _is_right(question: str, text: str) -> bool:

@@ -8,9 +8,8 @@ import numpy as np
 
 from ptrue import InputError
 from ptrue.calibration.collect import Collector
-from ptrue.calibration.fit import fit
+from ptrue.calibration.fit import Fitter
 from ptrue.calibration.sampling import Sample
-from ptrue.calibration.select import pilot_size
 from ptrue.data.records import Row
 from ptrue.data.split import group_ids
 from ptrue.grading.match import grade
@@ -61,7 +60,7 @@ class Study:
     """As `calibrate` has it after the split. It is only ever copied."""
 
     def shuffled(self, count: int | None = None, skip: int = 0) -> list[Example]:
-        """Fitting rows in the order in which `fit` pilots them, so that its work is shared."""
+        """Fitting rows, drawn at random."""
         order = copy.deepcopy(self.rng).permutation(len(self.fitting))[skip:][:count]
         return [self.fitting[index] for index in sorted(order.tolist())]
 
@@ -72,7 +71,8 @@ class Study:
 
     @property
     def pilot(self) -> list[Example]:
-        return self.shuffled(pilot_size(len(self.fitting)))
+        """The rows on which a costly method is fitted alone."""
+        return self.shuffled(max(40, min(200, len(self.fitting) // 5)))
 
     @property
     def costly(self) -> list[Example]:
@@ -109,7 +109,7 @@ class Study:
     def combined(self, name: str, signals: list[Signal], examples: Sequence[Example]) -> Line:
         target = Target(risk=0.2, delta=0.1, budget=None, certify_rows=len(self.reported))
         attempts, rng = [one.attempt for one in examples], copy.deepcopy(self.rng)
-        fitted = fit(self.collector, sample_of(examples), attempts, signals, target, rng)
+        fitted = Fitter(self.collector, sample_of(examples), attempts, signals, target, rng).final()
         return self._line(name, fitted.scorer, fitted.probes)
 
     def _line(

@@ -28,7 +28,7 @@ from benchmarks.signal_study import SEED, Example, Line, Study, answered, labels
 from benchmarks.signal_tasks import TASKS, Rows
 from benchmarks.splits import by_question
 from ptrue import InputError, PtrueError
-from ptrue.calibration.collect import Collector, answer_only
+from ptrue.calibration.collect import Collector
 from ptrue.data.split import group_ids
 from ptrue.models.opening import DEFAULT_MODEL, open_model
 from ptrue.runs.store import Store
@@ -82,7 +82,7 @@ def run_task(task: str, rows: Rows, collector: Collector, options: argparse.Name
     peers, caveats = run_peers(options.peers, study, path, options.without)
 
     judged = Judged(labels(reported), np.array([one.group for one in reported]), options.resamples)
-    tokens = collector.tokens([answer_only(one.attempt) for one in reported])
+    tokens = collector.answer_tokens([one.attempt for one in reported])
     print(
         f"\n## {task}\n\n{collector.setup.model.name}, {collector.setup.model.precision}. "
         f"{len(fitting)} of {len(half)} fitting rows and {len(reported)} of {len(rows.report)} "

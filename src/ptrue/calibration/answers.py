@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from ptrue.calibration import run_folder, sufficiency
 from ptrue.calibration.collect import Collector
 from ptrue.calibration.cost import estimate
-from ptrue.calibration.pipeline import learn
+from ptrue.calibration.pipeline import Learned, learn
 from ptrue.calibration.sampling import Sample, require_untrained
 from ptrue.calibration.sufficiency import answer_source, cautions, has_long_answers
 from ptrue.calibration.traffic import read_traffic
@@ -100,7 +101,8 @@ def calibrate(
     `policy`, that holds for all its steps together. `data` is a file, a benchmark's name or a list
     of dictionaries. `budget` caps the mean cost of signals, as a multiple of answering alone.
     `description` says what kind of questions these are, for the profile to repeat. `run_dir`
-    receives every row's answer and label. `grader` decides right and wrong where a row has no
+    receives every row's answer and label, and a profile from the free signals before any paid one
+    is tried. `grader` decides right and wrong where a row has no
     label. `by` names a column whose groups each get a threshold too. `head` is the folder of a
     trained head, or several. If every row has sources, an observer's score is a signal too:
     `observer` names another than the shipped one. Replies are stored as they come, so calling
@@ -125,7 +127,7 @@ def calibrate(
     require_untrained(found.rows, heads=saved)
     sample, rng = Sample.of(found.rows), np.random.default_rng(seed)
     rows, split = sample.rows, sample.split(rng)
-    target = Target(risk, delta, budget, len(split.certify), found.certifiable)
+    target = Target(risk, delta, budget, len(split.certify), found.certifiable, bool(named))
     sufficiency.check_rows(sample, target)
     if grader != JUDGE:  # Before a model is downloaded.
         sufficiency.check_references(rows, marker := find_grader(grader))
@@ -185,49 +187,62 @@ def calibrate(
         if max_cost is not None:
             expected.require_within(max_cost)
 
+    def profile_of(learned: Learned) -> Profile:
+        steps, notes = learned.steps, (*warnings, *learned.stats.notes)
+        stats = replace(learned.stats, unlabelled=found.unlabelled, notes=notes)
+        system_prompts, pattern = learn_prompts(map(task.prompt, rows))
+        spec = ProfileSpec(
+            model=backend.identity,
+            precision=backend.precision,
+            task=task,
+            system_prompts=system_prompts,
+            answers=source,
+            description=description or f"{len(rows):,} questions from {found.name}",
+            risk=float(risk),
+            delta=float(delta),
+            threshold=learned.threshold,
+            own_answers=own_answers and source != "generated",
+            judge=None if setup.judge is backend else setup.judge.identity,
+            judge_precision=None if setup.judge is backend else setup.judge.precision,
+            panel=tuple(member.identity for member in members),
+            panel_precision=members[0].precision if members else None,
+            first_rule=steps[0].rule,
+            ladder=tuple(map(_step_spec, steps[1:])),
+            ending=plan.ending,
+            grader=marker.name,
+            by=by,
+            group_thresholds={name: group.threshold for name, group in stats.groups.items()},
+            population="traffic",
+            contexts="all" if all(contexts) else "some" if any(contexts) else "none",
+            prompt_pattern=pattern,
+        )
+        # An ik head stays for `p_ik`, unless it would tie the profile to a folder.
+        used = {"ik_head", *(name for step in steps for name in step.scorer.signals)}
+        routing = setup.ik_signal if steps[0].rule.min_p_ik else None
+        carried = tuple(one.head for name, one in heads.items() if name in used or name == routing)
+        probes = tuple(dict(step.probes) for step in steps)
+        own = watcher if observe(map(SIGNALS.get, used)) else None
+        stored = StoredProfile(
+            spec, _step_spec(steps[0]).scorer, stats, probes, learned.familiarity, carried, own
+        )
+        return Profile(stored)
+
+    def meanwhile(place: Path, learned: Learned) -> None:
+        run_folder.write(place, profile_of(learned), learned.records)
+        if progress:  # No figure is shown, so that nobody is led to pick the luckier of two tests.
+            announce(
+                f"A profile from the free signals is ready to use: {place / run_folder.PROFILE}. "
+                "You can stop here, or wait to see whether a paid signal improves it."
+            )
+
     with run_folder.claimed(run_dir), closing(Store()) as store:
         collector = Collector(setup, store, progress, marker)
-        learned = learn(collector, steps, wanted, sample, split, target, rng)
-    steps, notes = learned.steps, (*warnings, *learned.stats.notes)
-    stats = replace(learned.stats, unlabelled=found.unlabelled, notes=notes)
-    system_prompts, pattern = learn_prompts(map(task.prompt, rows))
-    spec = ProfileSpec(
-        model=backend.identity,
-        precision=backend.precision,
-        task=task,
-        system_prompts=system_prompts,
-        answers=source,
-        description=description or f"{len(rows):,} questions from {found.name}",
-        risk=float(risk),
-        delta=float(delta),
-        threshold=learned.threshold,
-        own_answers=own_answers and source != "generated",
-        judge=None if setup.judge is backend else setup.judge.identity,
-        judge_precision=None if setup.judge is backend else setup.judge.precision,
-        panel=tuple(member.identity for member in members),
-        panel_precision=members[0].precision if members else None,
-        first_rule=steps[0].rule,
-        ladder=tuple(map(_step_spec, steps[1:])),
-        ending=plan.ending,
-        grader=marker.name,
-        by=by,
-        group_thresholds={name: group.threshold for name, group in stats.groups.items()},
-        population="traffic",
-        contexts="all" if all(contexts) else "some" if any(contexts) else "none",
-        prompt_pattern=pattern,
-    )
-    # An ik head stays for `p_ik`, unless it would tie the profile to a folder.
-    used = {"ik_head", *(name for step in steps for name in step.scorer.signals)}
-    routing = setup.ik_signal if steps[0].rule.min_p_ik else None
-    carried = tuple(one.head for name, one in heads.items() if name in used or name == routing)
-    probes = tuple(dict(step.probes) for step in steps)
-    watcher = watcher if observe(map(SIGNALS.get, used)) else None
-    stored = StoredProfile(
-        spec, _step_spec(steps[0]).scorer, stats, probes, learned.familiarity, carried, watcher
-    )
-    if run_dir is not None:
-        run_folder.write(Path(run_dir), Profile(stored), learned.records)
-    return Profile(stored)
+        early = None if run_dir is None else partial(meanwhile, Path(run_dir))
+        learned = learn(collector, steps, wanted, sample, split, target, rng, early)
+        profile = profile_of(learned)
+        if run_dir is not None:
+            run_folder.write(Path(run_dir), profile, learned.records)
+    return profile
 
 
 def _observer(

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 import numpy as np
 
-from ptrue.calibration.collect import Collector, answer_only
+from ptrue.calibration.collect import Collector
 from ptrue.calibration.fit import Fit
 from ptrue.calibration.sampling import Sample
 from ptrue.data.split import Split
@@ -55,7 +55,7 @@ class Trial:
             cause = [Missing("the model called tools"), *unscored, *ungraded][-1].reason
             raise PtrueError(f"No certifying row could be scored: {cause}. Run it again to resume.")
         judged = [one for tries in self.runs if isinstance(one := tries[0].attempt, Attempt)]
-        alone = collector.tokens([answer_only(attempt) for attempt in judged]) if judged else 0
+        alone = collector.answer_tokens(judged) if judged else 0
         sizes = Counter(one.row.group or BLANK for one in finals)
         return CalibrationStats(
             fit_rows=fit_rows,

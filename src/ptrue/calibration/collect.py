@@ -32,12 +32,15 @@ class Collector:
     bought: dict[Routed, ModelOutput] = field(default_factory=dict)
     """Every server's reply so far."""
 
-    def run(self, jobs: Iterable[Job[T]], total: int, label: str = "") -> list[T]:
+    def run(self, jobs: Iterable[Job[T]], total: int, label: str = "", ahead: float = 0) -> list[T]:
+        """`ahead` is the work that is expected to follow, as a multiple of this."""
         results = run_jobs(self.setup.model, map(self._noted, jobs), self.store)
-        return in_order(results, total, label, self.progress and bool(label))
+        return in_order(results, total, label, self.progress and bool(label), ahead)
 
-    def answer(self, rows: Sequence[Row], label: str) -> list[Attempt | Incomplete]:
-        return self.run((attempt_row(row, self.setup) for row in rows), len(rows), label)
+    def answer(
+        self, rows: Sequence[Row], label: str, ahead: float = 0
+    ) -> list[Attempt | Incomplete]:
+        return self.run((attempt_row(row, self.setup) for row in rows), len(rows), label, ahead)
 
     def labels(self, attempts: Sequence[Attempt | Incomplete]) -> list[bool | Missing]:
         """A person's label for that very answer, or else the grader's. Each is graded once."""
@@ -58,16 +61,25 @@ class Collector:
 
     def extra_tokens(self, signals: Sequence[Signal], attempts: Sequence[Attempt]) -> float:
         """What these signals add to an answer. They have been measured, so this is all stored."""
-        sample = [answer_only(attempt) for attempt in attempts[:_COSTED_ROWS]]
+        sample = [_answer_only(attempt) for attempt in attempts[:_COSTED_ROWS]]
         alone = self.tokens(sample)
         self.run((measure(attempt, signals, {}) for attempt in sample), len(sample))
         return self.tokens(sample) - alone
+
+    def tokens_for(self, signals: Sequence[Signal], attempts: Sequence[Attempt]) -> float:
+        """Like `extra_tokens`, once the answer's own prompt is no longer cached."""
+        sample = [replace(attempt, calls={}) for attempt in attempts[:_COSTED_ROWS]]
+        self.run((measure(attempt, signals, {}) for attempt in sample), len(sample))
+        return self.tokens(sample)
+
+    def answer_tokens(self, attempts: Sequence[Attempt]) -> float:
+        return self.tokens(list(map(_answer_only, attempts)))
 
     def tokens(self, attempts: Sequence[Attempt]) -> float:
         """Per attempt, for the calls that it has made. A prefix that all share is not counted."""
         # The attempt with the most calls goes first, and pays for those prefixes.
         first, *rest = sorted(attempts, key=lambda attempt: -len(attempt.calls))
-        return (_tokens(attempts) - _tokens([first])) / max(1, len(rest))
+        return (total_tokens(attempts) - total_tokens([first])) / max(1, len(rest))
 
     def _noted(self, job: Job[T]) -> Job[T]:
         result, calls = yield from recorded(job)
@@ -81,10 +93,10 @@ def _label(row: Row, answer: str) -> bool | Missing | None:
     return UNLABELLED if row.correct is None and not row.references else row.correct
 
 
-def _tokens(attempts: Sequence[Attempt]) -> int:
+def total_tokens(attempts: Sequence[Attempt]) -> int:
     calls = by_model(call for attempt in attempts for call in attempt.calls.items())
     return sum(model.cost(made) for model, made in calls.items())
 
 
-def answer_only(attempt: Attempt) -> Attempt:
+def _answer_only(attempt: Attempt) -> Attempt:
     return replace(attempt, calls=dict(islice(attempt.calls.items(), 1)))

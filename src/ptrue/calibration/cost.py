@@ -7,14 +7,13 @@ from typing import cast
 
 import numpy as np
 
-from ptrue.calibration.select import pilot_size
+from ptrue.calibration.paid import FIRST_ROWS, is_paid
 from ptrue.data.records import Row
 from ptrue.errors import InputError
 from ptrue.grading.judge import grading_request
 from ptrue.models.jobs import play
 from ptrue.models.protocol import Choose, Generate, Model, ModelOutput, Request, Routed, is_served
 from ptrue.policy.run import PolicyStep
-from ptrue.signals.observed import observe
 from ptrue.signals.signal import Attempt, PaidSignal, Setup, Signal, Unmeasurable
 from ptrue.stats.arrays import Floats
 
@@ -68,11 +67,8 @@ class _StandIn:
 def estimate(
     steps: Sequence[PolicyStep], rows: Sequence[Row], signals: Iterable[Signal], judge_grades: bool
 ) -> Estimate:
-    paid = [
-        signal for signal in signals if isinstance(signal, PaidSignal) and not observe([signal])
-    ]
+    paid = [signal for signal in signals if isinstance(signal, PaidSignal) and is_paid(signal)]
     sample = rows[:: max(1, len(rows) // _SAMPLED_ROWS)]
-    tried = pilot_size(len(rows) - len(rows) // 2)
     least, most = np.zeros(3), np.zeros(3)
     for index, step in enumerate(steps):
         if step.rule.action == "retrieve":
@@ -84,7 +80,7 @@ def estimate(
         most += ((answers + measures) * draws + grades) * len(rows)
         if index == 0:
             measures = _mean_bills(step.setup, sample, paid, dearest=False)[1]
-            least = (answers + grades) * len(rows) + measures * tried
+            least = (answers + grades) * len(rows) + measures * FIRST_ROWS
     setups = [step.setup for step in steps]
     models = {model for setup in setups for model in (setup.model, setup.judge, *setup.panel)}
     return Estimate(least, most, all(model.price for model in models if is_served(model)))

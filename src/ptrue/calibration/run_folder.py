@@ -19,6 +19,7 @@ from ptrue.signals.measuring import Incomplete, known
 from ptrue.signals.signal import Attempt
 
 VERSION = 1
+PROFILE = "profile.ptrue"
 _COLUMNS = (
     *("id", "conversation_id", "question", "messages", "context", "reference", "answer"),
     *("correct", "split", "confidence", "signals", "reason", "group"),
@@ -64,14 +65,12 @@ def records(
 
 
 def write(folder: Path, profile: Profile, rows: Iterator[dict[str, Any]]) -> None:
-    with exclusive(folder):
-        write_whole(
-            folder / "run.json", json.dumps({"version": VERSION, "kind": "calibration"}) + "\n"
-        )
-        # Both are written before either is replaced, so a full disk leaves an earlier run whole.
-        with replacing(folder / "profile.ptrue") as scratch:
-            profile.save(scratch)
-            write_table(folder / "rows.jsonl", _COLUMNS, rows)
+    """The folder must be claimed."""
+    write_whole(folder / "run.json", json.dumps({"version": VERSION, "kind": "calibration"}) + "\n")
+    # Both are written before either is replaced, so a full disk leaves an earlier run whole.
+    with replacing(folder / PROFILE) as scratch:
+        profile.save(scratch)
+        write_table(folder / "rows.jsonl", _COLUMNS, rows)
 
 
 def read(folder: Path) -> StoredProfile:
@@ -88,4 +87,4 @@ def read(folder: Path) -> StoredProfile:
             "Give a folder that `ptrue calibrate` wrote, a profile, or a file of results."
         ) from error
     require_version(version, VERSION, folder)
-    return read_profile(folder / "profile.ptrue")
+    return read_profile(folder / PROFILE)

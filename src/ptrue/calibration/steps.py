@@ -12,7 +12,7 @@ import numpy as np
 
 from ptrue.calibration.certify import outcomes_of
 from ptrue.calibration.collect import UNLABELLED, Collector
-from ptrue.calibration.fit import Fit, fit
+from ptrue.calibration.fit import Fit, Fitter
 from ptrue.calibration.sampling import Sample
 from ptrue.calibration.sufficiency import LEAST_QUESTIONS, rarer_kind
 from ptrue.data.cells import at
@@ -88,9 +88,8 @@ def _fit_step(
             f"In the first without one, {failures[0].reason}."
         )
     if rarer_kind(labels, sample.groups) >= _LEAST_OF_EACH:
-        own = fit(
-            collector, sample, attempts, available(signals, step.setup, False)[0], target, rng
-        )
+        allowed = available(signals, step.setup, False)[0]
+        own = Fitter(collector, sample, attempts, allowed, target, rng).final()
         return replace(step, scorer=own.scorer, probes=own.probes), own.confidence
     right, wrong = labels.count(True), labels.count(False) + labels.count(UNLABELLED)
     stage = Stage({}, math.log((right + 1) / (wrong + 1)), Temperature(1.0))

@@ -8,8 +8,12 @@ from numpy.typing import NDArray
 
 from ptrue.stats.arrays import Floats, Ints, sigmoid
 from ptrue.stats.calibrators import Calibrator, fit_best
-from ptrue.stats.linear import fit_combiner, fit_logistic, out_of_fold
+from ptrue.stats.linear import fit_combiner, out_of_fold
 from ptrue.stats.metrics import auroc, log_loss
+from ptrue.stats.prospects import evidence_of
+
+CLEAR_EVIDENCE = 2.5
+"""The standard errors that it takes to keep a signal."""
 
 
 @dataclass(frozen=True)
@@ -57,18 +61,10 @@ class Features:
         return log_loss(sigmoid(self.log_odds(names)[rows]), self.correct[rows])
 
     def evidence(self, name: str, given: Sequence[str]) -> float:
-        """Standard errors by which a signal adds to `given`: the signed root of the deviance."""
+        """Standard errors by which a signal adds to `given`."""
         rows = self.rows_with([name, *given])
-        labels = self.correct[rows]
-        if not 0 < labels.sum() < len(labels):
-            return 0.0
-        known = self.log_odds(given)[rows] if given else np.zeros(len(labels))
-        both = np.column_stack([known, self.columns[name][rows]])
-        before, after = (fit_logistic(x, labels, 0.1) for x in (both[:, :1], both))
-        gain = log_loss(sigmoid(before(both[:, :1])), labels) - log_loss(
-            sigmoid(after(both)), labels
-        )
-        return float(np.sign(after.weights[1]) * np.sqrt(2 * len(labels) * max(gain, 0)))
+        known = self.log_odds(given) if given else np.zeros(len(rows))
+        return evidence_of(self.columns[name][rows], self.correct[rows], known[rows, None])
 
     def fit_stage(self, names: Sequence[str], rng: np.random.Generator) -> tuple[Stage, Floats]:
         """The stage, and each row's out-of-fold confidence under it."""

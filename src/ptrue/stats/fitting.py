@@ -22,6 +22,8 @@ class Target:
     certify_rows: int = 1
     certifiable: bool = True
     """False if the rows are not known to stand for the traffic."""
+    thorough: bool = False
+    """Whether a paid signal is tried until it is hopeless, whatever that costs."""
 
 
 @dataclass(frozen=True)

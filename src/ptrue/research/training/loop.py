@@ -11,7 +11,7 @@ from transformers import PrinterCallback, TrainerCallback
 
 from ptrue.errors import PtrueError
 from ptrue.models.local.hardware import out_of_memory
-from ptrue.runs.progress import progress_bars
+from ptrue.runs.progress import TimeLeft, progress_bars
 
 
 class _Watcher(TrainerCallback):
@@ -38,7 +38,7 @@ class _Watcher(TrainerCallback):
 
 def train(trainer: Any, start: Path | None, saved: Callable[[int], None], show: bool) -> None:
     """`saved` is told the step of each checkpoint, once this process has written its part."""
-    bars = progress_bars("{task.fields[loss]}", looking_back=600, refreshes=1, show=show)
+    bars = progress_bars(TimeLeft(), "{task.fields[loss]}", refreshes=1, show=show)
     trainer.remove_callback(PrinterCallback)  # It writes to stdout, which is for results.
     trainer.add_callback(_Watcher(bars, saved))
     try:
