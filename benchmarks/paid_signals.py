@@ -12,7 +12,7 @@ import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -61,7 +61,8 @@ def traffic(strength: float) -> list[Kind]:
         share = float(np.exp(-(first**2 + second**2) / 2))
         kinds.append(Kind(share, (2 * free, paid), (wrong, 0)))
     total = sum(kind.share for kind in kinds)
-    return kinds + popular(0.06 * total, (4, 10, 16), 0) + popular(0.02 * total, (12,), 1)
+    repeated = popular(0.06 * total, (4, 10, 16), 0) + popular(0.02 * total, (12,), 1)
+    return kinds + [replace(kind, doubt=(kind.doubt[0], 4)) for kind in repeated]
 
 
 def aurocs(kinds: Sequence[Kind]) -> list[float]:

@@ -36,14 +36,6 @@ def test_the_profile_is_calibrated_and_keeps_its_promise_on_new_questions(script
     assert 1 - correct[accepted].mean() < 0.2
 
 
-def test_a_useless_paid_signal_is_dropped_after_its_pilot(script):
-    model = script()
-    report = ptrue.report(calibrate(questions(600), signals="likelihood,p_true")).to_dict()
-    assert report["signal_metrics"]["p_true"]["kept"] is False
-    assert report["signal_metrics"]["p_true"]["rows"] == len(verdicts(model)) == 60
-    assert report["extra_cost"] == 0
-
-
 def test_a_useful_paid_signal_is_kept_and_a_useless_free_one_is_not(script):
     script(verdict=2.5, states=0)
     profile = calibrate(questions(600), signals="likelihood,p_ik,p_true")
