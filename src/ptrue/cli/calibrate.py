@@ -52,6 +52,7 @@ def calibrate(
     """Calibrate a model on your questions, and certify a threshold.
 
     Beside NAME.ptrue it writes NAME.report.html and the folder NAME.run. Run it again to resume.
+    NAME.run/profile.ptrue is ready sooner, from the free signals, while paid ones are tried.
     """
     given = o.passed(locals(), "target", "panel")
     from ptrue.cli import output
