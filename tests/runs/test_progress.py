@@ -3,9 +3,9 @@ from rich.progress import Progress
 from ptrue.runs import progress
 
 
-def shown(monkeypatch, counts, ahead=0):
+def shown(monkeypatch, counts, column=None):
     """The time left, after each of these counts is seen at its second."""
-    column, bars = progress.TimeLeft(ahead), Progress(disable=True)
+    column, bars = column or progress.TimeLeft(), Progress(disable=True)
     bar = bars.add_task("", total=1000)
     for second, done in counts.items():
         monkeypatch.setattr(progress, "monotonic", lambda second=second: second)
@@ -17,7 +17,10 @@ def shown(monkeypatch, counts, ahead=0):
 def test_the_time_left_covers_the_work_that_follows(monkeypatch):
     steady = {second: 2 * second for second in range(0, 101, 10)}
     assert shown(monkeypatch, steady) == "0:06:40 left"
-    assert shown(monkeypatch, steady, ahead=0.3) == "0:06:40 left, about 0:09:10 in all"
+    column = progress.TimeLeft()
+    assert shown(monkeypatch, steady, column.anew(0.3)) == "0:06:40 left, about 0:09:10 in all"
+    assert shown(monkeypatch, {110: 0, 130: 0}, column.anew(2)) == "about 0:08:40 in all"
+    assert shown(monkeypatch, {999: 0}, column.anew(2)) == ""
 
 
 def test_no_time_is_given_before_a_row_is_done(monkeypatch):

@@ -10,7 +10,7 @@ from ptrue.grading.grader import Grader
 from ptrue.grading.match import MATCH
 from ptrue.models.jobs import by_model, recorded
 from ptrue.models.protocol import Job, Missing, ModelOutput, Routed, is_served
-from ptrue.runs.progress import in_order
+from ptrue.runs.progress import TimeLeft, in_order
 from ptrue.runs.scheduler import run_jobs
 from ptrue.runs.store import Store
 from ptrue.signals.measuring import Incomplete, attempt_row, measure
@@ -31,11 +31,14 @@ class Collector:
     _grades: dict[tuple[Row, str], bool | Missing] = field(default_factory=dict)
     bought: dict[Routed, ModelOutput] = field(default_factory=dict)
     """Every server's reply so far."""
+    _left: TimeLeft = field(default_factory=TimeLeft)
 
     def run(self, jobs: Iterable[Job[T]], total: int, label: str = "", ahead: float = 0) -> list[T]:
         """`ahead` is the work that is expected to follow, as a multiple of this."""
         results = run_jobs(self.setup.model, map(self._noted, jobs), self.store)
-        return in_order(results, total, label, self.progress and bool(label), ahead)
+        return in_order(
+            results, total, label, self.progress and bool(label), self._left.anew(ahead)
+        )
 
     def answer(
         self, rows: Sequence[Row], label: str, ahead: float = 0

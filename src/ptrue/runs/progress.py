@@ -3,8 +3,9 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
+from threading import Lock
 from time import monotonic
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, ProgressColumn, Task
@@ -15,23 +16,74 @@ T = TypeVar("T")
 _LOG_SECONDS = 60
 
 
-def in_order(
-    results: Iterable[tuple[int, T]], total: int, label: str, show: bool, ahead: float = 0
-) -> list[T]:
-    """Collect results that arrive by index, with a bar and the time left if `show` is set.
+class TimeLeft(ProgressColumn):
+    """For one bar after another. Its pace is that of the later half of the bar's time so far.
 
-    `ahead` is the work that is expected to follow, as a multiple of this.
+    That evens out the bursts in which rows finish, and soon forgets the loading of a model and the
+    stored replies with which a resumed run begins.
     """
-    return list(one_by_one(results, total, label, show, ahead))
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._ahead = self._ends = 0.0
+        self._marks: list[tuple[float, float]] = []
+        self._lock = Lock()  # Bars are drawn by a thread of their own.
+
+    def anew(self, ahead: float = 0) -> Self:
+        """`ahead` is the work that is expected after the next bar's, as a multiple of it."""
+        self._ahead, self._marks = ahead, []
+        return self
+
+    def render(self, task: Task) -> Text:
+        with self._lock:
+            words = self._words(task.completed, task.total or 0)
+        if task.finished:
+            return Text(_clock(task.finished_time or 0), style="progress.elapsed")
+        return Text(words, style="progress.remaining")
+
+    def _words(self, done: float, total: float) -> str:
+        now, marks, words = monotonic(), self._marks, []
+        if marks and now - marks[-1][0] < 1:  # Counts that come within a second make one mark.
+            marks[-1] = marks[-1][0], done
+        elif not marks or done > marks[-1][1]:
+            marks.append((now, done))
+        if len(marks) > 1:
+            last, done = marks[-1]
+            then, before = marks[bisect_right(marks, ((marks[0][0] + last) / 2,)) - 1]
+            each = (last - then) / (done - before)
+            words.append(f"{_clock(each * (total - done))} left")
+            if self._ahead:
+                self._ends = last + each * (total * (1 + self._ahead) - done)
+        # Until this bar has a pace of its own, the last one's forecast stands.
+        if self._ahead and self._ends > now:
+            words.append(f"about {_clock(self._ends - now)} in all")
+        return ", ".join(words)
+
+
+def in_order(
+    results: Iterable[tuple[int, T]],
+    total: int,
+    label: str,
+    show: bool,
+    left: TimeLeft | None = None,
+) -> list[T]:
+    """Collect results that arrive by index, with a bar and the time left if `show` is set."""
+    return list(one_by_one(results, total, label, show, left))
 
 
 def one_by_one(
-    results: Iterable[tuple[int, T]], total: int, label: str, show: bool, ahead: float = 0
+    results: Iterable[tuple[int, T]],
+    total: int,
+    label: str,
+    show: bool,
+    left: TimeLeft | None = None,
 ) -> Iterator[T]:
     """Like `in_order`, but each result is passed on as soon as those before it have been."""
     early: dict[int, T] = {}
     due = 0
-    for index, result in _tracked(results, total, label, ahead) if show and total else results:
+    if show and total:
+        results = _tracked(results, total, label, left or TimeLeft())
+    for index, result in results:
         early[index] = result
         while due in early:
             yield early.pop(due)
@@ -46,43 +98,6 @@ def plain_console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
 
 
-class TimeLeft(ProgressColumn):
-    """It goes by the later half of the time so far.
-
-    That evens out the bursts in which rows finish, and soon forgets the loading of a model and the
-    stored replies with which a resumed run begins.
-    """
-
-    def __init__(self, ahead: float = 0) -> None:
-        super().__init__()
-        self._ahead = ahead
-        self._marks: list[tuple[float, float]] = []
-
-    def _note(self, done: float) -> None:
-        """Counts that come within a second make one mark."""
-        now, marks = monotonic(), self._marks
-        if marks and now - marks[-1][0] < 1:
-            marks[-1] = marks[-1][0], done
-        elif not marks or done > marks[-1][1]:
-            marks.append((now, done))
-
-    def words(self, total: float) -> str:
-        if len(marks := self._marks[:]) < 2:
-            return ""
-        now, done = marks[-1]
-        then, before = marks[bisect_right(marks, ((marks[0][0] + now) / 2,)) - 1]
-        each = (now - then) / (done - before)
-        left = f"{_clock(each * (total - done))} left"
-        whole = each * (total * (1 + self._ahead) - done)
-        return f"{left}, about {_clock(whole)} in all" if self._ahead else left
-
-    def render(self, task: Task) -> Text:
-        self._note(task.completed)
-        if task.finished:
-            return Text(_clock(task.finished_time or 0), style="progress.elapsed")
-        return Text(self.words(task.total or 0), style="progress.remaining")
-
-
 def progress_bars(left: TimeLeft, *further: str, refreshes: float, show: bool = True) -> Progress:
     """`refreshes` is for each second."""
     return Progress(
@@ -94,15 +109,16 @@ def progress_bars(left: TimeLeft, *further: str, refreshes: float, show: bool = 
     )
 
 
-def _tracked(results: Iterable[T], total: int, label: str, ahead: float) -> Iterator[T]:
+def _tracked(results: Iterable[T], total: int, label: str, left: TimeLeft) -> Iterator[T]:
     """A log shows a bar only once it is full, so it gets a line every minute."""
-    left, logged = TimeLeft(ahead), monotonic()
+    logged = monotonic()
     with progress_bars(left, refreshes=2) as bars:
         bar = bars.add_task(f"{label:<28}", total=total)
         for done, result in enumerate(results, 1):
             bars.advance(bar)
-            if monotonic() - logged >= _LOG_SECONDS and not bars.console.is_interactive:
-                announce(", ".join(filter(None, [f"{label}: {done}/{total}", left.words(total)])))
+            due = monotonic() - logged >= _LOG_SECONDS and done < total
+            if due and not bars.console.is_interactive:
+                announce(f"{label}: {done}/{total} {left.render(bars.tasks[0])}".rstrip())
                 logged = monotonic()
             yield result
 
