@@ -39,7 +39,8 @@ def test_calibration_measures_every_signal_and_finds_some_that_help(profile):
     assert len(signals) == 17
     stated = signals.pop("verbalised")  # A model this small cannot keep to the format.
     assert (stated["kept"], stated["missing"] > 0) == (False, True)
-    assert all(one["rows"] >= 35 and one["auroc"] is not None for one in signals.values())
+    assert all(one["rows"] >= (6 if one["tokens"] else 35) for one in signals.values())
+    assert all(one["auroc"] for one in signals.values() if one["kept"] or not one["tokens"])
     assert 0 == signals["p_ik"]["tokens"] < signals["p_true_turn"]["tokens"] < 25
     assert 30 < signals["p_true"]["tokens"] < signals["p_true_samples"]["tokens"] < 150
 

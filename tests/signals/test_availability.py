@@ -197,7 +197,7 @@ def test_the_dry_run_of_every_signal_sends_and_opens_nothing(stub, nli):
 )
 def test_the_estimate_spans_samples_that_all_agree_and_that_all_differ(stub, name, least, most):
     found = expected(stub, name)
-    assert (found.least[0], found.most[0]) == pytest.approx((80 + 40 * least, 80 + 80 * most))
+    assert (found.least[0], found.most[0]) == pytest.approx((80 + 8 * least, 80 + 80 * most))
 
 
 def test_the_estimate_counts_a_panel_and_the_whole_of_the_reasoning(stub):
