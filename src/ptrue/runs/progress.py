@@ -101,7 +101,9 @@ def plain_console(stderr: bool = False) -> Console:
 def progress_bars(left: TimeLeft, *further: str, refreshes: float, show: bool = True) -> Progress:
     """`refreshes` is for each second."""
     return Progress(
-        *("{task.description}", BarColumn(), MofNCompleteColumn(), left, *further),
+        "{task.description}",
+        *(BarColumn(), MofNCompleteColumn(), left),
+        *further,
         console=Console(stderr=True),
         refresh_per_second=refreshes,
         redirect_stdout=False,
