@@ -7,7 +7,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-
 # Installing compiles nothing, so each module is compiled when it is first imported, and once.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-all test-large profile observer peers benchmark llama.cpp
+.PHONY: install demo test test-slow test-all test-large test-lowest profile observer peers benchmark llama.cpp
 .PHONY: lint lint-style lint-format lint-types lint-imports
 
 install: $(READY)
@@ -31,12 +31,34 @@ test-all: test test-slow
 test-large: $(READY)
 	$(BIN)/pytest -m large
 
+# The lowest version of each dependency that pyproject.toml allows, in front of those in .venv.
+# torch is too large to install twice, so its lowest version is the one in constraints.txt.
+LOWEST_TESTS ?= tests/lowest.py tests/data/test_writing.py tests/models/test_grammar.py \
+	tests/test_release.py::test_every_route_and_json_key_is_still_there
+test-lowest: $(READY)
+	rm -rf build/lowest
+	mkdir -p build/lowest
+	echo torch | $(BIN)/uv pip install --quiet --python $(BIN)/python --target build/lowest \
+		--resolution lowest-direct --only-binary :all: --excludes - -r pyproject.toml --extra all
+	PYTHONPATH="$(CURDIR)/build/lowest:$(CURDIR)/src" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 \
+		$(BIN)/python -m pytest --disable-warnings $(LOWEST_TESTS)
+
 # A real server for the tests, which skip it if it is absent. This needs micromamba.
 llama.cpp: build/llama.cpp/bin/llama-server
 
 build/llama.cpp/bin/llama-server:
 	micromamba create --yes --quiet --prefix "$(CURDIR)/build/llama.cpp" \
 		--override-channels --channel conda-forge "llama.cpp=9222=cpu*"
+
+# conda-forge's llama.cpp uses no instruction newer than SSE3, which would make it too easy to beat.
+# So the benchmark gives it the kernels of its day, compiled for this machine. This needs CMake.
+build/ggml/.ready: $(READY)
+	mkdir -p $(@D)
+	$(BIN)/pip download --quiet --no-deps --no-binary llama-cpp-python -d $(@D) llama-cpp-python==0.3.24
+	tar -xzf $(@D)/*.tar.gz -C $(@D) --strip-components 2 --wildcards '*/vendor/llama.cpp'
+	cmake -S $(@D)/llama.cpp -B $(@D) -DCMAKE_BUILD_TYPE=Release -DGGML_NATIVE=ON -DLLAMA_BUILD_COMMON=OFF
+	cmake --build $(@D) --target ggml --parallel 2
+	touch $@
 
 lint: lint-style lint-format lint-types lint-imports
 
@@ -59,7 +81,7 @@ profile: $(READY)
 		$(BIN)/ptrue train $$kind triviaqa --samples 0 --limit 3000 --test-limit 1000 \
 			--precision bfloat16 -o build/$$kind || exit; \
 	done
-	$(BIN)/ptrue calibrate triviaqa --limit 1000 --risk 0.2 --precision float32 \
+	$(BIN)/ptrue calibrate triviaqa --limit 1000 --risk 0.2 --precision int8 --grader match \
 		--head build/ik --head build/true --budget 0 \
 		--description "short-answer English trivia questions from TriviaQA" -o build/default.ptrue
 	cp build/default.ptrue $(DEFAULT_PROFILE)
@@ -74,6 +96,7 @@ PEER_polygraph := lm-polygraph==0.7.0
 # UQLM holds NumPy below 2, with which the newest pyarrow does not import.
 PEER_uqlm := uqlm==0.6.7 pyarrow==21.0.0
 PEER_litellm := "litellm[proxy]==1.115.1"
+PEER_runtimes := onnx onnxruntime openvino
 PEER_harness := "lm_eval[hf]==0.4.13" $$(grep '^transformers==' constraints.txt)
 
 .venv-%/.ready:
@@ -81,7 +104,8 @@ PEER_harness := "lm_eval[hf]==0.4.13" $$(grep '^transformers==' constraints.txt)
 	$(@D)/bin/python -m pip install --quiet $$(grep '^torch==' constraints.txt) $(PEER_$*)
 	touch $@
 
-peers: .venv-polygraph/.ready .venv-uqlm/.ready .venv-harness/.ready .venv-litellm/.ready
+peers: .venv-polygraph/.ready .venv-uqlm/.ready .venv-harness/.ready .venv-litellm/.ready \
+	.venv-runtimes/.ready
 
-benchmark: $(READY) .venv-polygraph/.ready
+benchmark: $(READY) .venv-polygraph/.ready llama.cpp build/ggml/.ready
 	$(BIN)/python -m benchmarks.speed

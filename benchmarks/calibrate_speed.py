@@ -5,11 +5,11 @@ loaded first, and that is not timed. Tokens are those that the network really co
 """
 
 import argparse
-import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -22,6 +22,7 @@ from ptrue.calibration import answers, run_folder
 from ptrue.calibration.collect import Collector
 from ptrue.models.opening import DEFAULT_MODEL
 from ptrue.profiles.profile import read_profile
+from ptrue.runs.store import Store
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def calibrated(rows: int, **options: Any) -> tuple[ptrue.Profile, dict[str, Mome
 
     with (
         tempfile.TemporaryDirectory() as folder,
-        patch.dict(os.environ, PTRUE_CACHE_DIR=folder),
+        patch.object(answers, "Store", partial(Store, Path(folder))),
         patch.object(answers, "learn", loaded),
         patch.object(Collector, "answer", marking("Answering", Collector.answer)),
         patch.object(run_folder, "write", marking("The first profile", run_folder.write)),

@@ -1,20 +1,22 @@
 """The local back end."""
 
 import gc
+import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoConfig, GenerationConfig
+from transformers import AutoConfig, GenerationConfig
 
 from ptrue.errors import InputError, PtrueError
 from ptrue.models.local import hardware
-from ptrue.models.local.chat import prompt_of, writing_of
+from ptrue.models.local.chat import prompt_of, tools_of, writing_of
 from ptrue.models.local.checkpoint import find_checkpoint
 from ptrue.models.local.encoding import Encoder
-from ptrue.models.local.loading import without_bars
+from ptrue.models.local.loading import architecture_of, without_bars
 from ptrue.models.local.prefix_cache import PrefixCache
 from ptrue.models.local.runners import Runner, choose_runner
 from ptrue.models.local.sequences import Choosing, Following, Generating, Inspecting, Sequence
@@ -63,13 +65,19 @@ class LocalModel:
                 name, revision=revision, trust_remote_code=False
             )
             _require_causal(self._config)
+            if self.precision == "int8" and hasattr(self._config, "quantization_config"):
+                raise ValueError("it is quantised already, and so cannot run in int8.")
             config = self._config.get_text_config()
             tokenizer = load_tokenizer(self._checkpoint)
             ends = [tokenizer.eos_token_id, getattr(config, "eos_token_id", None)]
             with suppress(OSError):  # The file is optional.
                 ends.append(GenerationConfig.from_pretrained(name, revision=revision).eos_token_id)
-        listed = [end if isinstance(end, list) else [end] for end in ends if end is not None]
-        self.encoder = Encoder(tokenizer, [token for tokens in listed for token in tokens])
+            listed = [end if isinstance(end, list) else [end] for end in ends if end is not None]
+            self.encoder = Encoder(tokenizer, [token for tokens in listed for token in tokens])
+        if self.encoder.departs:  # Replies and profiles made with the bare template do not hold.
+            own = hashlib.sha256(f"{self.identity.fingerprint} adapted".encode()).hexdigest()
+            self.identity = replace(self.identity, fingerprint=own)
+        self.own_tool_format = self.encoder.calls is not None
         self.self_scoring = self.encoder.self_scoring
         self.context: int = getattr(config, "max_position_embeddings", None) or 2**20
 
@@ -77,11 +85,10 @@ class LocalModel:
     def runner(self) -> Runner:
         if self._runner is None:
             with self._loading():
-                dtype = hardware.DTYPES[self.precision]
                 network = load_network(
-                    self._checkpoint, self._config, self.device, dtype, self._low_memory
+                    self._checkpoint, self._config, self.device, self.precision, self._low_memory
                 )
-            limits = hardware.choose_limits(network, self._low_memory)
+            limits = hardware.choose_limits(network, self._low_memory, self.precision == "int8")
             with torch.inference_mode():
                 self._runner = choose_runner(network, limits)
         return self._runner
@@ -92,7 +99,7 @@ class LocalModel:
     def cost(self, calls: Iterable[tuple[Request, ModelOutput]]) -> int:
         tree = PrefixCache(capacity=0)
         for request, reading in calls:
-            tokens = self.encoder.prompt(prompt_of(request)) + list(reading.tokens)
+            tokens = [*self.encoder.prompt(prompt_of(request), tools_of(request)), *reading.tokens]
             tree.extend([], tokens, len(tokens))
         return tree.slots
 
@@ -130,12 +137,13 @@ class LocalModel:
             hardware.release_memory(self.device)
 
     def _sequence(self, ticket: int, request: Request) -> Sequence:
-        prompt = prompt_of(request)
-        texts = [prompt] if isinstance(prompt, str) else [turn.content for turn in prompt]
+        prompt, tools = prompt_of(request), tools_of(request)
+        texts = [prompt] if isinstance(prompt, str) else [turn.text for turn in prompt]
+        texts += [tool.text for tool in tools]
         characters = sum(map(len, texts)) + len(getattr(request, "text", ""))
         if characters > _MOST_CHARACTERS_PER_TOKEN * self.context:
             raise self._too_long(f"has {characters:,} characters")
-        tokens = self.encoder.prompt(prompt)
+        tokens = self.encoder.prompt(prompt, tools)
         ending = self.encoder.for_reply_to(prompt)
         sequence: Sequence
         to_write = 0
@@ -192,5 +200,5 @@ def _require_causal(config: Any) -> None:
     # transformers would also load an encoder such as BERT this way, and it would babble.
     saved_as = (config.architectures or ["ForCausalLM"])[0]
     writes = saved_as.endswith(("ForCausalLM", "LMHeadModel", "ForConditionalGeneration"))
-    if not writes or config.is_encoder_decoder or type(config) not in MODEL_FOR_CAUSAL_LM_MAPPING:
+    if not writes or config.is_encoder_decoder or not architecture_of(config):
         raise ValueError(f"it is a {config.model_type} model, which does not continue text.")
