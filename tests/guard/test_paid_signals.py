@@ -1,6 +1,8 @@
 """The search among paid signals, and the profile that is written before it."""
 
 import json
+import shutil
+from pathlib import Path
 
 import pytest
 from scripted import questions
@@ -90,3 +92,15 @@ def test_an_interrupted_search_leaves_a_usable_profile_and_resumes(script, tmp_p
     assert len(model.served) == len(set(model.served))
     calibrate(rows, **options).save(tmp_path / "direct.ptrue")
     assert (folder / "profile.ptrue").read_bytes() == (tmp_path / "direct.ptrue").read_bytes()
+
+
+def test_a_released_run_folder_is_calibrated_into_again(script, tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored/5dc2d7b/run", tmp_path / "a.run")
+    model, options = script(verdict=3), {"signals": "likelihood,p_true", "run_dir": folder}
+    model.override = stop_at_a_verdict
+    with pytest.raises(KeyboardInterrupt):
+        calibrate(questions(120), **options)
+    assert read_profile(folder / "profile.ptrue").scorer.signals == ["likelihood"]
+    model.override = lambda request: None
+    assert calibrate(questions(120), **options).signals == ["likelihood", "p_true"]
+    assert ptrue.report(folder).to_dict()["signal_metrics"]["p_true"]["kept"]
