@@ -57,10 +57,10 @@ class Collector:
         return [self._grades[x.row, x.answer] if isinstance(x, Attempt) else x for x in attempts]
 
     def measure(
-        self, signal: Signal, attempts: Sequence[Attempt], label: str = ""
+        self, signal: Signal, attempts: Sequence[Attempt], label: str = "", ahead: float = 0
     ) -> list[float | Missing]:
         jobs = (measure(attempt, [signal], {}) for attempt in attempts)
-        return [values[signal.name] for values in self.run(jobs, len(attempts), label)]
+        return [values[signal.name] for values in self.run(jobs, len(attempts), label, ahead)]
 
     def extra_tokens(self, signals: Sequence[Signal], attempts: Sequence[Attempt]) -> float:
         """What these signals add to an answer. They have been measured, so this is all stored."""

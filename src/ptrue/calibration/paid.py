@@ -73,7 +73,10 @@ class Search:
         """Those that add enough to the free signals, and to each other, on all the rows."""
         readings, collector, found = self._readings, self._readings.collector, []
         before = readings.spent()
-        readings.take(signals, self._order[:FIRST_ROWS], "Trying paid signals", ahead=0.5)
+        # One at a time, or their worked examples would push each other out of a small cache.
+        for done, signal in enumerate(signals, 1):
+            ahead = _LEAST_ALLOWANCE * len(signals) - done
+            readings.take(signal, self._order[:FIRST_ROWS], f"Trying {signal.name}", ahead)
         prices = {s.name: max(1, collector.tokens_for([s], self.first)) for s in signals}
         rows = len(self._order) + self._target.certify_rows
         share = allowance_share(rows) * rows
@@ -129,7 +132,7 @@ class Search:
         if step.chance >= _LIKELY:
             to_come = len(self._readings.left(step.signal.name)) + self._target.certify_rows
             label, ahead = f"Measuring {step.signal.name}", to_come / len(step.rows) - 1
-        self._readings.take([step.signal], step.rows, label, ahead)
+        self._readings.take(step.signal, step.rows, label, ahead)
 
     def _keep(self, name: str) -> None:
         self._kept.append(name)

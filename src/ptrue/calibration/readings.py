@@ -8,7 +8,6 @@ from scipy.special import bdtrc
 
 from ptrue.calibration.collect import Collector, total_tokens
 from ptrue.models.protocol import Missing
-from ptrue.signals.measuring import measure
 from ptrue.signals.signal import Attempt, Signal
 from ptrue.stats.features import Features
 
@@ -26,20 +25,14 @@ class Readings:
     _measured: dict[int, Attempt] = field(default_factory=dict)
     """Copies that hold only the signals' calls."""
 
-    def take(
-        self, signals: Sequence[Signal], rows: Sequence[int], label: str = "", ahead: float = 0
-    ) -> None:
-        """A row's signals are measured one after another, while its prefixes are still cached."""
+    def take(self, signal: Signal, rows: Sequence[int], label: str = "", ahead: float = 0) -> None:
         own = [self._measured.setdefault(i, replace(self.attempts[i], calls={})) for i in rows]
-        jobs = (measure(attempt, signals, {}) for attempt in own)
-        found = self.collector.run(jobs, len(rows), label, ahead)
-        for signal in signals:
-            name, empty = signal.name, np.full(len(self.attempts), np.nan)
-            values = {row: one[name] for row, one in zip(rows, found, strict=True)}
-            self._values.setdefault(name, {}).update(values)
-            self.features.columns.setdefault(name, empty)[list(values)] = [
-                np.nan if isinstance(v, Missing) else signal.feature(v) for v in values.values()
-            ]
+        values = self.collector.measure(signal, own, label, ahead)
+        self._values.setdefault(signal.name, {}).update(zip(rows, values, strict=True))
+        column = self.features.columns.setdefault(signal.name, np.full(len(self.attempts), np.nan))
+        column[list(rows)] = [
+            np.nan if isinstance(v, Missing) else signal.feature(v) for v in values
+        ]
 
     def left(self, name: str) -> list[int]:
         """The rows on which it has not been tried. A probe has none."""

@@ -35,7 +35,7 @@ def select_free(readings: Readings, signals: Sequence[Signal]) -> Selection:
             fitted = fit_probe(states, features.correct, features.folds)
             probes[signal.name], features.columns[signal.name] = fitted
         elif not is_paid(signal):
-            readings.take([signal], range(len(attempts)), "Observing" if observe([signal]) else "")
+            readings.take(signal, range(len(attempts)), "Observing" if observe([signal]) else "")
     kept = _helpful(features, [name for name in features.columns if readings.usable(name)])
     return Selection(
         probes, kept, [], {name: _metrics(readings, name) for name in features.columns}
@@ -65,7 +65,7 @@ def _last_resort(readings: Readings, signals: Sequence[Signal]) -> str:
     """Nothing clearly helps. The best there is still gives an honest number."""
     for signal in sorted(signals, key=lambda one: -(readings.features.auroc(one.name) or 0)):
         if readings.usable(signal.name) and (rows := readings.left(signal.name)):
-            readings.take([signal], rows, f"Measuring {signal.name}")
+            readings.take(signal, rows, f"Measuring {signal.name}")
         if readings.usable(signal.name):
             return signal.name
     name = next(signal.name for signal in signals if readings.missing(signal.name))
