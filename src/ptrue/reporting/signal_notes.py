@@ -29,6 +29,8 @@ def reason(name: str, stats: CalibrationStats, helps: bool) -> str:
         return "Yes: it adds enough for its cost" if paid else "Yes: free, and it beats chance"
     if one.missing > _MOST_MISSING * one.rows:
         return f"No: missing in {one.missing:,} rows"
+    if paid and one.auroc is None:
+        return "No: given up early. Name it in --signals for a full trial"
     if paid:
         return "No: too little gain for its cost" + ", or over budget" * bool(stats.cost_curve)
     return "No: near chance, or the rest do better without it"
