@@ -40,11 +40,11 @@ _WRITE_CALLS = """\
 class Template:
     """What it can do is found by rendering small conversations, and never from a model's name."""
 
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, bare: bool = False) -> None:
         self._tokenizer = tokenizer
         self._source = _undated(tokenizer.get_chat_template())
         self._tool_source = _undated(tokenizer.get_chat_template(tools=[_TOOL]))
-        closing = self._end_of_thinking()
+        closing = "" if bare else self._end_of_thinking()
         self.opens_thinking = bool(closing)
         if closing:
             ending = f"{{%- if add_generation_prompt %}}{{{{ {closing!r} }}}}{{% endif %}}"
@@ -176,7 +176,7 @@ def _with_calls(turns: Sequence[Message]) -> list[Turn]:
     for turn in turns:
         own: Turn = {"role": turn.role, "content": turn.content}
         for call in turn.tool_calls:
-            key = _short((call.sent or {}).get("id"))
+            key = _short(call.sent and call.sent.get("id"))
             names[key] = call.name
             function = {"name": call.name, "arguments": json.loads(call.arguments)}
             shaped = {"id": key, "type": "function", "function": function}
