@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ptrue.data import inspect_log, lm_eval_log, streaming
+from ptrue.data import streaming
 from ptrue.data.cells import as_label, as_probability, as_references, as_text, flat
 from ptrue.data.columns import find_columns, named_column
+from ptrue.data.paths import with_paths
 from ptrue.data.results import EXTRA_ROLES, ROLES, STREAMED_FROM, Results
 from ptrue.data.row_parsing import read_context, read_question
-from ptrue.data.tables import as_table
+from ptrue.data.tables import as_table, is_table, read_evaluation
 from ptrue.errors import InputError
 from ptrue.files import expanded
 from ptrue.observer.findings import spans_from
@@ -81,12 +82,12 @@ def _records(origin: TableSource, results: Results, rows: Sequence[int]) -> dict
 
 
 def _streams(origin: TableSource) -> Iterator[streaming.Stream]:
-    source = origin.source
+    source, table = origin.source, None
     if isinstance(source, str | os.PathLike) and (path := expanded(source)).is_file():
-        yield from filter(None, (x.read(path, origin.columns) for x in (inspect_log, lm_eval_log)))
-        if path.stat().st_size >= STREAMED_FROM:
+        table = read_evaluation(path, origin.columns)
+        if table is None and path.stat().st_size >= STREAMED_FROM and is_table(path):
             yield from streaming.of_file(path)
-    table = as_table(source)
+    table = with_paths(table or as_table(source), list(origin.columns.values()))
     yield streaming.of_records(table.name, table.records, table.places)
 
 
