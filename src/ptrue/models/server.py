@@ -1,8 +1,10 @@
 """How to reach a served model."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from ptrue.data.records import Fields
+if TYPE_CHECKING:  # `ptrue --help` reads this module, and imports nothing heavy.
+    from ptrue.data.records import Fields
 
 CONCURRENCY = 16
 TIMEOUT = 120.0
@@ -30,7 +32,7 @@ class Server:
     concurrency: int = CONCURRENCY
     timeout: float = TIMEOUT
     retries: int = 4
-    fields: Fields | None = None
+    fields: "Fields | None" = None
     """Sent with every request, unless it sets them itself."""
-    foreign: Fields | None = None
+    foreign: "Fields | None" = None
     """Those meant for another server, which are taken out of any request that comes here."""

@@ -33,7 +33,7 @@ class Limits:
 
 
 _LOW_MEMORY_TOKENS = 768
-_INT8_CACHE_BYTES = 400 * 10**6  # Its kernels are at full speed on smaller batches.
+_INT8_CACHE_BYTES = 330 * 10**6  # Its kernels are at full speed on smaller batches.
 
 
 def choose_device(name: str | None) -> torch.device:
