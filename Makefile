@@ -8,7 +8,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow test-all test-large profile observer peers benchmark llama.cpp
-.PHONY: lint lint-style lint-format lint-types lint-imports
+.PHONY: docs lint lint-style lint-format lint-types lint-imports
 
 install: $(READY)
 
@@ -19,6 +19,10 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	$(BIN)/python examples/demo.py
+
+docs: $(READY)
+	$(BIN)/mkdocs build
+	@echo "Open build/site/index.html, or run $(BIN)/mkdocs serve to search it too."
 
 test: $(READY)
 	$(PYTEST) -m "not slow and not large"

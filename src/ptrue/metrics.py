@@ -2,6 +2,10 @@
 
 >>> round(ece([0.91] * 10, [1] * 9 + [0], binning="width"), 2)
 0.01
+
+`confidence` is the probability that each answer is right, and `correct` is 1 or 0. No result
+depends on the order of rows. `InputError` is raised for unusable input, and where a metric is
+undefined, as AUROC is on rows that are all right.
 """
 
 from ptrue.stats.bootstrap import interval

@@ -1,4 +1,24 @@
-"""The gateway's export of audits, read back as the traffic that they were drawn from."""
+"""The gateway's export of audits, read back as the traffic that they were drawn from.
+
+With a policy or `--own-answers`, clients' answers are left out. A later step answers afresh. Its
+answer keeps the label if it is the audited one again, is graded if the row has a correction or a
+right answer, and otherwise counts as wrong. The columns are:
+
+- `id`, `time`, `messages`, `context`, `group`: The request.
+- `answer`, `author`, `step`: The answer that was judged, the model that wrote it and the step of
+  the policy. The author is `client` for `/v1/score`.
+- `correct`, `reference`: The verdict, and any correction. The verdict is blank for an audit that
+  was skipped, which then counts against the threshold.
+- `chance`: The audit rate at the time. A row weighs the inverse of it.
+- `first_answer`, `settings`: What the first step answered, and the model, prompt and request fields
+  that it ran under.
+- `confidence`, `caveats`, `scorer`: What the gateway made of the answer, and a digest of the
+  scorer, which `certify` reads. For an answer from `checked` mode, the digest is followed by a
+  slash and the rule by which its sentences were released.
+
+Audits from a ledger of format 1 lack `chance` and the columns after it, so they calibrate as given
+answers.
+"""
 
 import json
 from collections import Counter

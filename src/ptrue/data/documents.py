@@ -1,4 +1,10 @@
-"""A folder of text files, cut into passages and searched with BM25."""
+"""A folder of text files, cut into passages and searched with BM25.
+
+Hidden files and links to folders are skipped. A passage is about 100 words. Matching is by whole
+words, ignoring case and accents, with no stemming, and in Chinese, Japanese and Thai each character
+is a word. A folder is known by a digest of its files' relative names and text, so moving it or
+changing line endings keeps its identity.
+"""
 
 import hashlib
 import json

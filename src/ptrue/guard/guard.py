@@ -50,6 +50,11 @@ class Guard:
         group: str | None = None,
         explain: bool = False,
     ) -> Result:
+        """Answer a question, or a list of messages, and give a confidence and a decision.
+
+        A `context` goes before the question, in the same turn. Answers are greedy. If a server
+        gives no answer at all, this raises `PtrueError`.
+        """
         job = self._engine.job(to_row(question, context, group=group), explain)
         return _answered(self._one(job))
 
@@ -85,6 +90,7 @@ class Guard:
         group: str | None = None,
         explain: bool = False,
     ) -> Result:
+        """Like `ask`, for asyncio. Concurrent calls share batches."""
         job = self._engine.job(to_row(question, context, group=group), explain)
         return _answered(await self._engine.arrivals.run(job))
 
@@ -96,6 +102,7 @@ class Guard:
         group: str | Sequence[str | None] | None = None,
         explain: bool = False,
     ) -> list[Result]:
+        """Like `ask_many`, for asyncio."""
         return await asyncio.to_thread(
             self.ask_many, questions, context=context, group=group, explain=explain
         )
@@ -146,7 +153,12 @@ class Guard:
     def support(
         self, question: Question, answer: str, *, context: Context, threshold: float | None = None
     ) -> Result:
-        """Whether the context backs the answer, which is not the same as its being true."""
+        """Whether the context backs the answer, which is not the same as its being true.
+
+        The judge reads the context, the conversation and the whole answer, after about 260 tokens
+        of built-in examples, which a server may charge for in every call. The result is gated by
+        `threshold`, or else by the guard's own.
+        """
         row = with_context(to_row(question, context, answer))
         return self._one(checks.support(self._gate.at(threshold), row))
 
@@ -159,7 +171,21 @@ class Guard:
         context: Context | None = None,
         threshold: float | None = None,
     ) -> Result:
-        """Whether a tool call is right for the request. Run it only if the decision is `accept`."""
+        """Whether a tool call is right for the request. Run it only if the decision is `accept`.
+
+        `tools` is a list in OpenAI's or Anthropic's shape, or of bare function definitions. A call
+        is OpenAI's dictionary or object, Anthropic's `{"name", "input"}`, LangChain's `{"name",
+        "args"}`, or `{"name", "arguments"}` with a dictionary or JSON text.
+
+        A tool of type `custom` takes free text, which is read as one argument named `input`. Its
+        grammar, if it has one, is not checked. A tool that the provider defines, such as `{"type":
+        "bash_20250124", "name": "bash"}`, has no schema and takes any arguments. One with no name,
+        such as `{"type": "web_search"}`, is skipped.
+
+        Schemas are read as draft 2020-12 unless `$schema` names another. An invalid one raises
+        `InputError`, as does a `$ref` to another document. Objects inside an argument follow JSON
+        Schema's own rule, which allows further keys. ptrue never runs the call.
+        """
         row, gate = to_row(question, context), self._gate.at(threshold)
         return self._one(checks.tool_call(gate, row, read_call(call), read_tools(tools)))
 
@@ -171,14 +197,27 @@ class Guard:
         context: Context | None = None,
         threshold: float | None = None,
     ) -> dict[str, Result]:
-        """Judge each field of an answer in JSON. The keys are paths such as `items[0].price`."""
+        """Judge each field of an answer in JSON. The keys are paths such as `items[0].price`.
+
+        Every leaf is a field, including `null` and an empty list or object. A key that is not an
+        identifier is quoted, as in `totals["net price"]`, and an answer that is a single value has
+        the path `$`. The JSON may stand in one code fence. Anything else, a repeated key, or more
+        than 200 fields raises `InputError`.
+
+        Each field is one call to the judge. The calls go out together and differ only in their last
+        lines, so a local model reads the question and the answer once. A server may charge for them
+        in every call.
+        """
         row = to_row(question, context, answer)
         return self._one(checks.fields(self._gate.at(threshold), row, json_fields(answer)))
 
     def triage(
         self, question: Question, answers: Mapping[str, str], *, context: Context | None = None
     ) -> dict[str, Result]:
-        """Score several models' answers, given by the models' names. The best comes first."""
+        """Score several models' answers, given by the models' names. The best comes first.
+
+        The best of several answers looks better than it is, so triage is never certified.
+        """
         if not isinstance(answers, Mapping) or not answers:
             raise InputError(f"The answers are {show(answers)}. Map each model's name to its text.")
         rows = {name: to_row(question, context, answer) for name, answer in answers.items()}
@@ -193,7 +232,20 @@ class Guard:
         context: Context | None = None,
         calibration: CalibrationSource | None = None,
     ) -> Claims:
-        """Judge each sentence of a long answer. `calibration` comes from `calibrate_claims`."""
+        """Judge each sentence of a long answer. `calibration` comes from `calibrate_claims`.
+
+        A sentence with several facts is one claim. Headings, questions, code blocks, table headers,
+        short lead-ins and courtesies are not scored, and stay in a dropped answer. The result then
+        has the caveat `unjudged_text`, unless they are only questions, lead-ins and courtesies with
+        no digit. Over 200 claims or 50,000 characters raise `InputError`.
+
+        Each claim is one call to the judge. With a context there is a second, for support, and the
+        score is the lesser of the two.
+
+        A calibration is refused for another judge. It is not applied if a context has come or gone,
+        or if the server reports another model or has gained or lost log-probabilities. Under
+        another precision or a threshold set by hand, it is applied but not certified.
+        """
         return self._one(claims(self._gate, to_row(question, context, answer), calibration))
 
     def choose(
@@ -204,7 +256,11 @@ class Guard:
         context: Context | None = None,
         cutoff: float = 0.0,
     ) -> dict[str, float]:
-        """The options whose raw probability is at least `cutoff`, the likeliest first."""
+        """The options whose raw probability is at least `cutoff`, the likeliest first.
+
+        There may be 2 to 26 options. With a cutoff from `choice_cutoff`, the result may be empty,
+        or hold every option.
+        """
         check_threshold(cutoff)
         request = choices.lettered(to_row(question, context), options)
         self._gate.setup.model.check(request)
@@ -271,6 +327,10 @@ def calibrate_claims(
     Of answers drawn like these, at most `risk` keep a claim that these labels would call false, on
     average over calibration sets. Half of the answers fit the scale and the others set the
     threshold. Replies are stored as they come, so calling again resumes.
+
+    For each of those n answers, take the highest confidence of a false claim. Only claims above the
+    ceil((n + 1)(1 - risk))-th smallest of these are kept, and none under 0.5. With conversations of
+    several answers, the bar allows for one more of the greatest length.
     """
     require_fraction(risk, "risk")
     require_count(seed, "seed", least=0)

@@ -26,6 +26,19 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
+    """An answer with its confidence and decision.
+
+    `question` is the last user turn, and `answer` has no `<think>` block. `trail` has each step of
+    a policy. `cost` has `calls`, `input_tokens`, `output_tokens`, and `price` if one was given.
+    Tokens are None if a server did not count them.
+
+    `calibrated` is false if there is no confidence, or the caveat `uncalibrated` or
+    `judge_changed`. It is also false after a change of `tools` or `response_format`, and after a
+    change of prompt or model unless the profile is an observer's from `certify`. With
+    `foreign_answer` it stays true only under `own_answers`, and with `generated_answer` only on a
+    server or for claims. `context_changed` makes it false for claims.
+    """
+
     question: str
     answer: str
     confidence: float | None
@@ -86,6 +99,8 @@ _GAPS = re.compile(rf"{_GAP}(?:[ \t]*{_GAP})*[ \t]*")
 
 @dataclass(frozen=True)
 class Claim:
+    """One sentence, list item or table row of an answer. Positions count Unicode code points."""
+
     text: str
     """Exactly `answer[start:end]`."""
     start: int
@@ -103,6 +118,8 @@ class Claim:
 
 @dataclass(frozen=True, kw_only=True)
 class Claims:
+    """A long answer, with a confidence for each of its claims."""
+
     question: str
     answer: str
     claims: tuple[Claim, ...]

@@ -1,4 +1,9 @@
-"""The file that `ptrue label` writes, from the input, the journal and any edits to it."""
+"""The file that `ptrue label` writes, from the input, the journal and any edits to it.
+
+`labelled_by` is `person`, `model:NAME`, or `not reached` for the rows past a person's last label. A
+drawn row keeps a label that it already has. A column that `calibrate` could take for the label,
+such as `label`, is renamed `label_1`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,10 @@
-"""The trained head for text: from a classifier's reading of a sentence to its chance of a fault."""
+"""The trained head for text: from a classifier's reading of a sentence to its chance of a fault.
+
+It takes the model's verdict, two linear probes on its hidden states, and counts of the words,
+names, numbers and times that the sources lack. A second network shares the blame among a sentence's
+words. A sentence's score never depends on a later one, so an answer can be scored as it arrives.
+The shipped threshold is the one with the best F1 in cross-validation.
+"""
 
 import hashlib
 from collections.abc import Mapping, Sequence

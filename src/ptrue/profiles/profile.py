@@ -1,4 +1,20 @@
-"""The profile: all that a guard needs to repeat a calibration's scoring, in one file."""
+"""The profile: all that a guard needs to repeat a calibration's scoring, in one file.
+
+It is a zip of at most 256 MiB unpacked:
+
+- `profile.json`: `version`; `terms`: the model's name, commit and fingerprint, the precision,
+  prompt, sampling settings, risk and threshold, and any judge and policy, with a scorer for each
+  later step; `scorer`: the signals' weights, the calibrator and any cascade; `findings`: the
+  signals' metrics and the certifying rows' confidences and labels or, from `certify`, its counts
+  and up to 2,000 of the log's confidences; `observer`: the name and commit of any observer's model.
+- `probes.safetensors`: One vector for each probe, its bias last. Those of a policy's later steps
+  are named `1/p_ik` and so on. Under `familiar/` are the mean hidden state and hashed word counts
+  of the fitting questions. Under `observer/` are an observer's heads, and digests of the questions
+  that they were trained on.
+
+A profile of version 1 to 3 does not record whether its rows had contexts, so it is taken to have
+had none unless it measured `support`, `claim_support` or `tool_call`.
+"""
 
 import hashlib
 import json

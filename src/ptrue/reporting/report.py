@@ -53,7 +53,29 @@ class Report:
         return "\n".join([*findings, "What to do next:", *steps])
 
     def to_dict(self) -> dict[str, Any]:
-        """The figures, as `--json` prints them."""
+        """The figures, as `--json` prints them.
+
+        Keys are present where they apply. Those of a profile describe its certifying rows.
+
+        - `n`, `skipped`, `mean_confidence`, `ece_noise_floor`, `intervals`: These stand beside the
+          metrics.
+        - `verdict`, `summary`, `diagnoses`, `checks`: The first line, the sentences, and each
+          diagnosis and check.
+        - `threshold`, `coverage`, `observed_risk`: The threshold or null, the share of all rows
+          that it accepts, and the share of those that are wrong.
+        - `by_group`: For a profile with groups, `coverage` and `observed_risk` at the groups' own
+          thresholds. Checks use these. The keys above are for the threshold that applies outside
+          the groups.
+        - `target_risk`, `delta`, `population`: The guarantee, and what it covers. `delta` is null
+          if the threshold is uncertified.
+        - `model`, `calibrated_on`, `spent`: What a profile is for, and what servers' replies cost
+          to make it.
+        - `signal_metrics`, `extra_cost`, `cost_curve`, `steps`: Each signal, what the kept ones
+          cost, and each step of a policy.
+        - `groups`: Each group's `rows`, metrics, `threshold`, `accepted` and `wrong`.
+        - `comparison`: `matched_by`, `reading`, any `warning`, and each metric's `difference`,
+          `interval` and `outcome`.
+        """
         found = self._analysis
         said: dict[str, Any] = {"verdict": found.headline, "summary": list(found.sentences)}
         if found.checks:
@@ -128,6 +150,15 @@ def report(
     With only one of the two, it gives the share that is flagged, or the error rate.
     `by` names a column of groups, and `against` is another run to compare with. `threshold` and
     `risk` say which answers pass and how many of those may be wrong; `profile` lends its own.
+
+    Which answers pass is set by `--threshold`, or else by `-p`, the `decision` column that `ptrue
+    score` writes, `--risk`, or a profile's own threshold, in that order. If the profile in `-p` has
+    groups, a `decision` column comes before it. A threshold that a report shows accepts the same
+    rows when you type it back.
+
+    Intervals use 1,000 resamples up to 20,000 rows, falling to 200 at 100,000. Above that,
+    neighbouring confidences are merged into about 4,000 cells for 1,000 resamples, and the values
+    themselves stay exact. A group's AUROC has DeLong's interval.
     """
     check_options(threshold, risk)
     if not isinstance(source, Profile | str | os.PathLike) and isinstance(source, Iterator):

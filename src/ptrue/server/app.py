@@ -54,6 +54,22 @@ def create_app(
     """What `ptrue serve` runs, for a guard made in Python. The model starts with its lifespan.
 
     Without `api_keys` it answers on loopback alone. Without `review_key` it has no review page.
+
+    A released reply is the upstream's own JSON, with these changes:
+
+    - `ptrue`: The result, with `id` and `held`, and without any answer that the gate turned down.
+      In a stream, read it from the last event that has it.
+    - `id`: On chat completions it is the gateway's own, and also the header `x-request-id`. The
+      other formats keep the upstream's. Feedback takes either.
+    - `usage`: Under a profile from `calibrate`, the tokens of all calls, a judge's included. It is
+      null if a server did not count them.
+    - `reasoning_content`: Thinking that the upstream left inside the content. The content is always
+      the text that was scored, and if ptrue had to cut it, `logprobs` is null.
+    - Headers: `x-ptrue-decision`, and `x-ptrue-confidence` unless that is null. A stream that began
+      before the decision has neither.
+
+    A decision is committed to the ledger before the client is told it. A client that disconnects
+    cancels its work, upstream calls included.
     """
     gating = Gating(
         mode=mode,

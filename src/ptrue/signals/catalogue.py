@@ -27,6 +27,11 @@ def add_signal(
     `context` and `answer`, and returns a number, higher meaning more likely right. If it raises
     or returns anything else, the signal is missing for that answer. Threads may call it at once.
     Adding a name again replaces its function.
+
+    After `custom_` come up to 40 small letters, digits or underscores. Any range of numbers will
+    do, but give a probability as log-odds. The function may block, and cannot be `async`. It counts
+    as free, so it runs on every fitting row. The `ptrue` logger has the traceback of a failure at
+    level INFO.
     """
     if not isinstance(name, str) or not re.fullmatch(f"{PREFIX}[a-z0-9_]{{1,40}}", name):
         raise InputError(

@@ -1,4 +1,16 @@
-"""Whether sampled answers mean the same, by the judge or by the NLI model."""
+"""Whether sampled answers mean the same, by the judge or by the NLI model.
+
+Two answers mean the same if each entails the other, given the question, with a probability above a
+half. Not contradicting each other is not enough: "a river" and "a city" stay apart. Texts that
+differ only in case, accents, punctuation, articles or the spelling of numbers need no model, and
+the second direction is asked only if the first holds. A comparison that fails makes the signal
+missing.
+
+Semantic entropy puts each sample in the first cluster whose first member it matches. It scores the
+question, so it is 0 when the model makes one mistake every time. Semantic agreement sees whether
+the answer is among the samples. The NLI model sees the last 400 characters of the question, and a
+pair may have 1,024 tokens.
+"""
 
 import math
 from collections.abc import Callable, Sequence

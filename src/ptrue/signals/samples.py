@@ -1,4 +1,9 @@
-"""What sampled answers show, by their words and probabilities (Kadavath et al. 2022)."""
+"""What sampled answers show, by their words and probabilities (Kadavath et al. 2022).
+
+CoCoA's published form takes the similarity from a cross-encoder, as `cocoa_nli` does, while `cocoa`
+uses word overlap. When all samples agree the product is 0, whatever the likelihood, so naming
+either signal also names its two factors.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,8 @@
-"""How sure the model was at each token of the answer, in nats. The choice to stop is a token."""
+"""How sure the model was at each token of the answer, in nats. The choice to stop is a token.
+
+In a given answer, a token counts with its surprise where that exceeds the entropy, so that being
+sure of another answer does not favour this one.
+"""
 
 from collections.abc import Callable, Sequence
 from operator import attrgetter

@@ -1,4 +1,9 @@
-"""The confidence that a judge states in words, for servers that give no log-probabilities."""
+"""The confidence that a judge states in words, for servers that give no log-probabilities.
+
+The judge writes `<verdict> | <probability>`, and the probability is its confidence in its own
+verdict, so `False | 0.8` gives 0.2. `False | 0.1` is missing, since judges write it both for a sure
+False and for an unsure one.
+"""
 
 import re
 import unicodedata

@@ -60,6 +60,9 @@ def interval(
     """A bootstrap interval for one of the metrics, or any function `(confidence, correct)`.
 
     Resamples on which the metric raises `InputError`, as AUROC does on one class, are left out.
+
+    Rows count as independent. Resampling inflates calibration errors, so their intervals lean high,
+    and bounds are widened to include the value where needed.
     """
     statistic = _ON_COUNTS.get(metric, lambda tally: metric(*tally.expand()))
     # The metric itself judges the scale of the confidences, while the rows are in their own order.

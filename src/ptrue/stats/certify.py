@@ -2,6 +2,9 @@
 
 Learn-then-Test (Angelopoulos et al., 2021). `Outcomes.plan` sees only the fitting rows, and
 `Outcomes.certify` runs that plan once on the others.
+
+Under a policy, the steps are replayed at each threshold. With groups, delta is shared equally among
+those that have enough rows to pass, so that all their thresholds hold at once.
 """
 
 import math

@@ -7,6 +7,11 @@ of them. A threshold passes if its stream ever crosses the line in `boundary`, a
 until one does not. An unsafe threshold is certified only if the first unsafe one passes.
 
 Nothing here depends on the budget or remembers a run, so it holds whenever labelling stops.
+
+The plan has about 40 thresholds, and takes 7 to 14 labels. The line spends 88% of delta on the
+first 100 labels, and the rest on any number after them. A twentieth of delta is kept for a second
+sequence from the strictest threshold, in case the first started too low. Each sequence opens by
+testing its first threshold at every higher risk, which gives the fallback at no cost.
 """
 
 import math

@@ -27,7 +27,10 @@ def brier(confidence: ArrayLike, correct: ArrayLike) -> float:
 
 
 def log_loss(confidence: ArrayLike, correct: ArrayLike) -> float:
-    """The mean negative natural logarithm of the probability given to the outcome."""
+    """The mean negative natural logarithm of the probability given to the outcome.
+
+    It is clipped, so that a certain mistake costs 36.
+    """
     return Tally.of(confidence, correct).log_loss()
 
 
@@ -37,6 +40,11 @@ def ece(
     """Expected calibration error: the gap between accuracy and mean confidence, over bins.
 
     Bins hold equal counts of rows, as in Kadavath et al. (2022), or have equal width.
+
+    With equal widths, a value on an edge goes to the bin above. Tied rows share a bin, so heavy
+    ties give fewer bins. Reports call the two `ece` and `ece_width`. Perfect, uniform confidences
+    in ten bins average 0.10 on 100 rows, 0.07 on 200, 0.045 on 500 and 0.03 on 1,000, so compare
+    calibrators by `brier` or `log_loss`.
     """
     return Tally.of(confidence, correct).ece(bins, binning)
 
@@ -54,7 +62,10 @@ def pearson(confidence: ArrayLike, correct: ArrayLike) -> float:
 
 
 def aurc(confidence: ArrayLike, correct: ArrayLike) -> float:
-    """The area under the risk-coverage curve. Tied rows are accepted together."""
+    """The area under the risk-coverage curve. Tied rows are accepted together.
+
+    Lower is better. It depends on accuracy as well as on ranking.
+    """
     return Tally.of(confidence, correct).aurc()
 
 
@@ -63,6 +74,9 @@ def prr(confidence: ArrayLike, correct: ArrayLike, max_rejection: float = 1.0) -
 
     It is the accuracy gained by rejecting the least confident answers, averaged over rejecting
     none up to the share `max_rejection`, relative to the gain from rejecting wrong answers first.
+
+    It averages over the orders of tied rows. Published figures often stop at 0.5, and reports use
+    1.
     """
     return Tally.of_scores(confidence, correct).prr(max_rejection)
 

@@ -1,4 +1,10 @@
-"""Mixed-Arithmetic, generated in the 19 kinds of Kadavath et al. (2022, table 4)."""
+"""Mixed-Arithmetic, generated in the 19 kinds of Kadavath et al. (2022, table 4).
+
+That table gives one example of each, so the ranges and sizes are a reconstruction. Every number has
+N digits, each task is drawn 400 times from a fixed seed, and repeats are dropped. The tasks are
+`add_digits_N` and `subtract_digits_N` up to 5, and `multiply_digits_N`, `multiop_digits_N` and
+`multisum_digits_N` up to 3.
+"""
 
 from collections.abc import Callable
 from functools import partial

@@ -1,4 +1,8 @@
-"""The options in a user's file, and which of them its answer key means."""
+"""The options in a user's file, and which of them its answer key means.
+
+If two meanings fit every row and disagree, as positions 1 and 2 among three options do, the file is
+refused. Options are shuffled only if ten or more rows all have the right one in the same position.
+"""
 
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence

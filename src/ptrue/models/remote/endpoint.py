@@ -1,4 +1,12 @@
-"""A model's operations as requests to an OpenAI-compatible server."""
+"""A model's operations as requests to an OpenAI-compatible server.
+
+- Answer (Chat): `temperature` 0, `max_tokens`, `logprobs`, `top_logprobs` 20.
+- Sample (Chat): `temperature` 1, `max_tokens`, `seed`, `top_p` 1, `top_k` 0, `min_p` 0.
+- Verdict on raw text (`/completions`): `temperature` 0, `max_tokens` 1, `logprobs` 20.
+- Verdict on raw text, without that route (Chat): As an answer of 16 tokens, with "Reply with only A
+  or B." added.
+- Verdict as the next turn (Chat): As an answer of 16 tokens.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace

@@ -1,4 +1,10 @@
-"""A reply's tokens and log-probabilities: which are the answer's, and whether to trust them."""
+"""A reply's tokens and log-probabilities: which are the answer's, and whether to trust them.
+
+Log-probabilities cover the answer's tokens, and the end of the reply if the server lists it. An
+entropy counts all unlisted tokens as one, so it is lower than a local model's. Both are missing if
+the tokens do not spell the answer, or if one has a placeholder such as -9999, or the false zero of
+llama.cpp's speculative decoding.
+"""
 
 import math
 import re

@@ -1,4 +1,13 @@
-"""Requests to one server, with bounded concurrency, a timeout and retries."""
+"""Requests to one server, with bounded concurrency, a timeout and retries.
+
+The key goes in the `Authorization` header, and is removed from any error that echoes it. Redirects
+are not followed. The SDK's own variables, such as `OPENAI_ORG_ID` and `OPENAI_CUSTOM_HEADERS`, are
+not sent. `HTTPS_PROXY` and its kin apply, except to loopback. The base URL may have a query such as
+`?api-version=preview`, but no credentials, since profiles store it.
+
+The timeout covers one attempt, from connecting to the last byte. Time spent waiting for a free
+connection does not count.
+"""
 
 import asyncio
 import json

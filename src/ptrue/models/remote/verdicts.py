@@ -1,4 +1,13 @@
-"""The probability of each verdict, from the top-k lists of a reply."""
+"""The probability of each verdict, from the top-k lists of a reply.
+
+A verdict's probability is the sum over its spellings: `A`, ` A`, `(A` and `A)`, and `True` in any
+case where the prompt offers "(A) True". On `/completions` it is read at the next token, as a local
+model's is. In a chat reply it is read, after any thinking:
+
+1. at the first token, if the verdicts hold more than half of the probability there;
+2. otherwise where the reply states its verdict, as in "The answer is: (B)";
+3. otherwise at the first token.
+"""
 
 import math
 import re

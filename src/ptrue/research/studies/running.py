@@ -65,6 +65,24 @@ def study(
     each benchmark, or by a benchmark's name; without them, sizes are the paper's. `dry_run` only
     plans. Returns what `ptrue study --json` prints. Replies are stored as they come, so calling
     again resumes.
+
+    Each study gets an equal share of a budget, half of it for the main benchmark, and a benchmark
+    that would get under 10 rows is left out. The folder holds:
+
+    - `README.md`: The claims, figures and results of every study in the folder.
+    - `NAME/summary.json`: `results`, a line for each model, benchmark and condition, with `n`,
+      `failed`, `failures` by cause, the metrics and their `intervals`; `claims`; the models'
+      fingerprints.
+    - `NAME/*.svg`, `*.png`: The figures.
+    - `NAME/rows.jsonl`, `rows.parquet`: Each row: `row`, `benchmark`, `task`, `model`, `generator`
+      if it judged another's sample, `condition`, `id`, `question`, `answer`, `reference`,
+      `correct`, `confidence`, `value` (a loss or entropy in nats), `share_right`, the options'
+      `probabilities` and the `right` one's index, `shots`, `words` (of a source), and `reason`.
+    - `studies.json`: The format's version, and the sizes that budgets gave.
+
+    Calibration charts put all options' probabilities in ten bins of equal count, while ECE uses
+    only the top choice. Intervals come from 500 resamples of whole questions, and differences are
+    paired.
     """
     studies, run = find_studies(name), expanded(output)
     limits = limit.values() if isinstance(limit, Mapping) else [limit]

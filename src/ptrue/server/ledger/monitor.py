@@ -1,4 +1,19 @@
-"""Watches one promise. Its state is in the ledger, and changes in the ledger's transactions."""
+"""Watches one promise. Its state is in the ledger, and changes in the ledger's transactions.
+
+Risk. With a promised risk alpha, a Shiryaev-Roberts statistic starts at 0. For each audit, in the
+order of labelling, it becomes (R + 1) * q/alpha if the answer is wrong, and (R + 1) * (1 - q)/(1 -
+alpha) if it is right, where q = min(2alpha, (1 + alpha)/2). The alarm comes at 10,000. The bound
+holds however often you look, and a long healthy past does not hide a later fault. It assumes that
+each audited answer is wrong with a chance of at most alpha, whatever came before. With no audits
+labelled, nothing watches the risk.
+
+Drift. Each confidence is ranked among the profile's certifying confidences and the live ones so
+far, with ties broken at random. If all come from one distribution, the ranks are independent and
+uniform, however small the baseline. Six Shiryaev-Roberts bets look for too many low, high, extreme
+or middling ranks, and the alarm comes when their mean reaches 1,000,000. Without a profile, the
+first answers are the baseline. A small baseline, or a small shift early on, costs sensitivity.
+Traffic that is not exchangeable, such as a burst of one repeated question, counts as drift.
+"""
 
 import json
 import time

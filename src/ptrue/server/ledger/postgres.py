@@ -1,4 +1,16 @@
-"""The ledger in a PostgreSQL database, which gateways on several machines can share."""
+"""The ledger in a PostgreSQL database, which gateways on several machines can share.
+
+- A gateway freezes while it writes: PostgreSQL drops its connection after 5 seconds, and the others
+  go on.
+- The connection breaks during a write: The write is tried once more, and counts once.
+- The database is slow or silent: Connecting is given up after 3 seconds, and a transaction after
+  about 10.
+- The database's disk is full: A gateway cannot see that disk, so it learns this from a write that
+  fails. It then reports for 10 seconds that it is not ready.
+
+PostgreSQL's text cannot hold the character NUL, so there it is stored as U+0001 and `a`, and U+0001
+itself is stored as U+0001 and `b`.
+"""
 
 import re
 import socket

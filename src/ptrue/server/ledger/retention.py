@@ -1,4 +1,9 @@
-"""Erases text when it is due, and keeps the ledger's size bounded."""
+"""Erases text when it is due, and keeps the ledger's size bounded.
+
+Overdue text is never served, and is erased at start-up and within a minute. Past 2 GiB, the turns
+of conversations go first, then comments, then the oldest items, and audits last. In SQLite, erased
+text is overwritten in the file and its write-ahead log.
+"""
 
 import logging
 import threading

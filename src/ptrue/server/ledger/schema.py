@@ -1,4 +1,17 @@
-"""The ledger's tables, which are the same in every database but for the names of types."""
+"""The ledger's tables, which are the same in every database but for the names of types.
+
+- `exchanges`: A row for each answer, without its text.
+- `items`: The text of queued answers, and corrections.
+- `turns`: What each reply in the Responses API added to its conversation.
+- `feedback`: Users' opinions and comments.
+- `audits`: The labels of audits, in the order that they were given.
+- `promises`, `uncertified`, `alarms`: The monitor's counts, state and alarms, for each route,
+  profile and threshold.
+- `leases`: Which item each open review page is showing.
+- `checks`: When a gateway last tested that it could write.
+
+A file keeps its version in SQLite's `user_version`, and PostgreSQL in the table `ptrue_ledger`.
+"""
 
 import re
 from collections.abc import Mapping

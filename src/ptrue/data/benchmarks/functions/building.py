@@ -1,6 +1,12 @@
 """Finding the functions of a repository that its tests can judge.
 
 This runs the repository's own code, in copies of it. No model's code is run here.
+
+A function is kept if passing tests run at least half of its statements, if those tests (about 100
+at most) pass by themselves within 10 seconds of processor time, and if they fail once its body is
+`pass`. The project's `addopts` are ignored, and tests that start processes or open connections are
+not used. Hidden files and virtual environments are not copied, and the rest may be 10,000 files and
+100 MiB.
 """
 
 import hashlib

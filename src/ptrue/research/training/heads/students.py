@@ -1,4 +1,9 @@
-"""The losses under which a copy of the model learns to be a head."""
+"""The losses under which a copy of the model learns to be a head.
+
+In `language` mode the raw number is the mean of the 11 percentages, weighted by their
+probabilities. Calibration tuning (Kapoor et al. 2024) adds to the verdict's cross-entropy the
+Jensen-Shannon divergence from the original model on the answer's tokens, at weight 1.
+"""
 
 import copy
 import math

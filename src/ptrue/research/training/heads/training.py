@@ -72,6 +72,26 @@ def train_head(
     `greedy` counts the greedy answer among them. A `true` head judges an answer, and learns from
     the greedy one and `samples` (4) more. With no samples, both learn from the greedy answer.
     `data` and `test` are files or benchmarks, one or several. Calling again resumes.
+
+    It needs at least 40 questions. `epochs` (2), `batch_size` (8) and `learning_rate` (2e-4 for an
+    adapter of rank 16, and 1e-5 in full) are for the modes that tune. Those keep a tenth of the
+    questions, at least 12, to calibrate the result. A folder with a checkpoint or a finished head
+    refuses other settings.
+
+    The report has AUROC, Brier score and ECE against the greedy answer, with intervals. It has them
+    against each sample under `samples`, for `ik` against most samples under `majority`, and for
+    each of several data sets under `sources`.
+
+    The folder holds:
+
+    - `head.json`: `version` (1); `terms`: the kind, mode, model, precision and prompt; `report`.
+    - `head.safetensors`: `readout`: the weights, and the bias last. `trained_on`: a 64-bit digest
+      of each training question.
+    - `model/`: In the modes that tune, a standard PEFT adapter or transformers model, which `-m`
+      also loads.
+    - `held_out.jsonl`: Each test question's `source`, `id`, `confidence`, greedy grade as
+      `correct`, and `share` of right samples.
+    - `training.json`, `checkpoints/`: What a run needs to resume. The checkpoints go when it ends.
     """
     mode = mode or ("frozen" if base_url is None else "embedding")
     _check_mode(kind, mode, served=base_url is not None, four_bit=four_bit)

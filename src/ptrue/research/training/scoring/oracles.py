@@ -1,4 +1,8 @@
-"""Oracles that score an answer from 0 to 1, where a grader only says right or wrong."""
+"""Oracles that score an answer from 0 to 1, where a grader only says right or wrong.
+
+The graded oracles read normalised text, take the best of the four references that share most words
+with the answer, and are clamped. A user's function fails by raising, or by returning None or NaN.
+"""
 
 import math
 from collections.abc import Callable, Sequence

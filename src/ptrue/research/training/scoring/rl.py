@@ -52,6 +52,14 @@ def train_rl(
     For oracle score S and written confidence C, the reward is `lambda_` * S - (1 - `lambda_`) *
     (C - S)², with `lambda_` 0.5 by default, or else `reward(S, C)`. Each step draws `samples`
     outputs for each of `batch_size` questions. Calling again resumes.
+
+    The defaults are 200 steps, 4 samples, 4 questions a batch on a CPU and otherwise 16, and a
+    learning rate of 5e-5 for an adapter or 2e-6 in full. Unreadable output gets less than any
+    readable output can. Reward scaling is off, because dividing by the samples' deviation makes a
+    model overconfident, and there is no KL penalty.
+
+    A warning comes if 95% of readable outputs give one confidence, or if the oracle's score has
+    clearly fallen. The report and the folder are as for `train_sft`.
     """
     rewarding = find_reward(reward, lambda_)
     if algorithm not in ("grpo", "rloo"):

@@ -52,6 +52,27 @@ def train_sft(
     `oracle` is a grader's name, `token-f1`, `cosine`, `bleurt`, `bleurt:MODEL`, or a function of
     (answer, references, question) that gives 0 to 1. Each question brings its greedy answer and
     `samples` more. The folder `output` then loads as a model. Calling again resumes.
+
+    The defaults are 2 epochs, 8 answers a batch on a CPU and otherwise 32, and a learning rate of
+    5e-4 for an adapter or 2e-5 in full. Answers that run past `max_tokens` are left out, so a lower
+    limit teaches shorter answers. A held-out question that any earlier stage was trained on is
+    refused.
+
+    The report has `n`, `unscored`, `parse_rate`, `oracle_score` and `accuracy`. For each confidence
+    it has `pearson` and `brier` against the oracle, `auroc` and `ece` against the grader, and the
+    mean (`confidence`) and standard deviation (`spread`). `constant_brier` is the Brier score of
+    always stating the mean oracle score. `intervals` holds their 95% intervals, `before` the same
+    figures for the model that RL started from, and `warnings` any warnings. A figure that is
+    undefined is null. The first line of an unreadable output is still graded as its answer.
+
+    Beside the model, the folder holds:
+
+    - `report.json`: What `--json` prints.
+    - `held_out.jsonl`: Each held-out question, with its answer, confidences and score.
+    - `history.jsonl`: For each step of RL: reward, parse rate, oracle score, accuracy, Pearson,
+      Brier, and the confidences' mean, spread and counts.
+    - `training.json`, `lineage.json`: The settings, the starting model, and digests of the training
+      questions.
     """
     require_count(samples, "samples", least=0)
     require_count(epochs, "epochs")
