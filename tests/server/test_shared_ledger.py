@@ -253,7 +253,7 @@ def test_certify_reads_postgresql_as_it_reads_a_file(url, run, tmp_path):
 
 
 def test_the_manuals_commands_are_commands():
-    shown = [code for language, code in snippets(ROOT / "docs/review.md") if language == "text"]
+    shown = [code for language, code in snippets(ROOT / "docs/files.md") if language == "text"]
     lines = [words for code in shown for words in commands("console", code) if words[0] == "ptrue"]
     assert {words[1] for words in lines} >= {"serve", "move-ledger"}
     for _, name, *words in lines:

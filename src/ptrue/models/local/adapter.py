@@ -1,4 +1,8 @@
-"""A LoRA adapter in PEFT's format: reading it, naming its base, and merging it into a network."""
+"""A LoRA adapter in PEFT's format: reading it, naming its base, and merging it into a network.
+
+The sum is rounded as the weights are held: to float16 where a 16-bit checkpoint is packed, and to
+bfloat16 in that precision.
+"""
 
 import json
 import re

@@ -8,11 +8,13 @@ import safetensors.torch
 import torch
 from safetensors import safe_open
 from torch import Tensor, nn
-from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoTokenizer
 from transformers.pytorch_utils import Conv1D
 
 from ptrue.models.local import hardware, narrow_layers
 from ptrue.models.local.checkpoint import Checkpoint, find_checkpoint
+from ptrue.models.local.int8.layers import round_layers
+from ptrue.models.local.loading import architecture_of, loader_of
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Any:
@@ -23,16 +25,17 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
 
 
 def load_network(
-    checkpoint: Checkpoint, config: Any, device: torch.device, dtype: torch.dtype, low_memory: bool
+    checkpoint: Checkpoint, config: Any, device: torch.device, precision: str, low_memory: bool
 ) -> Any:
+    dtype, int8 = hardware.DTYPES[precision], precision == "int8"
     wide_bytes = 2 * sum(path.stat().st_size for path in checkpoint.weights)
     short = low_memory or wide_bytes > 0.7 * hardware.free_memory(device)
-    narrow = narrow_layers.can_pack(device) or (short and dtype == torch.float32)
+    narrow = int8 or narrow_layers.can_pack(device) or (short and dtype == torch.float32)
     narrow = narrow and not hasattr(config, "quantization_config")
     loaded: Any = (
-        _read_as_stored(checkpoint, config)
+        _read_as_stored(checkpoint, config, mapped=int8)
         if narrow
-        else AutoModelForCausalLM.from_pretrained(
+        else loader_of(config).from_pretrained(
             checkpoint.base.name,
             revision=checkpoint.base.revision,
             dtype=dtype,
@@ -49,10 +52,12 @@ def load_network(
         # Packing rounds to float16 anyway, and bfloat16 would lose eight times more of the update.
         packed = narrow and network.dtype.itemsize == 2
         checkpoint.adapter.merge_into(network, torch.float16 if packed else None)
-    if dtype == torch.bfloat16 and narrow_layers.can_pack(device):
-        _widen_logits(network)
+    if dtype == torch.bfloat16:
+        _widen_logits(network, device)
     if narrow:
         _widen_constants(network, dtype)
+        if int8:
+            round_layers(network.base_model, checkpoint.identity.fingerprint, device, short)
         _replace_matrices(network, device, dtype)
         if type(table := network.get_input_embeddings()) is nn.Embedding:
             network.set_input_embeddings(narrow_layers.WideningEmbedding(table.weight.data, dtype))
@@ -63,13 +68,13 @@ def load_network(
     return network.to(device)
 
 
-def _read_as_stored(checkpoint: Checkpoint, config: Any) -> Any:
-    """Read, not mapped, so that each matrix's memory is given back as soon as it is packed."""
+def _read_as_stored(checkpoint: Checkpoint, config: Any, mapped: bool) -> Any:
+    """If read, a matrix's memory is given back once it is packed. If mapped, it may go unread."""
     weights: dict[str, Tensor] = {}
     for path in checkpoint.weights:
-        weights |= safetensors.torch.load_file(path, backend="pread")
+        weights |= safetensors.torch.load_file(path, backend="mmap" if mapped else "pread")
     stored = max(weights.values(), key=Tensor.numel).dtype
-    architecture: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(config)]
+    architecture = architecture_of(config)
     if architecture.config_class is not type(config):  # The text part of a multimodal model.
         config = config.get_text_config()
     return architecture.from_pretrained(
@@ -87,12 +92,13 @@ def pack_exactly(network: nn.Module) -> None:
                 network.set_submodule(name, packed)
 
 
-def _widen_logits(network: Any) -> None:
+def _widen_logits(network: Any, device: torch.device) -> None:
     """bfloat16 would round a logit of 20 to an eighth, and so tie many confidences."""
     layer = network.get_output_embeddings()
     if type(layer) is nn.Linear and narrow_layers.fits_float16(layer.weight.data):
-        wide = narrow_layers.PackedLinear(layer.weight.data, layer.bias, torch.float32)
-        network.set_output_embeddings(wide)
+        packs = narrow_layers.can_pack(device)
+        kind = narrow_layers.PackedLinear if packs else narrow_layers.WideningLinear
+        network.set_output_embeddings(kind(layer.weight.data, layer.bias, torch.float32))
 
 
 def _widen_constants(network: Any, dtype: torch.dtype) -> None:
