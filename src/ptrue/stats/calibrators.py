@@ -1,4 +1,9 @@
-"""Maps from a real-valued score to the probability that the answer is right."""
+"""Maps from a real-valued score to the probability that the answer is right.
+
+Temperature, Platt, beta, isotonic or Venn-Abers calibration is used, whichever cross-validates
+best. The last three need 200 rows and a clear lead: one standard error for beta, and two for the
+others, which create ties. Venn-Abers gives the merged number p1 / (1 - p0 + p1), and no interval.
+"""
 
 from dataclasses import dataclass
 from typing import Literal, Self
