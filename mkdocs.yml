@@ -28,6 +28,7 @@ plugins:
           paths: [src]
           options:
             filters: ["!^_"]
+            members_order: source
             separate_signature: true
             show_if_no_docstring: true
             show_root_heading: true
