@@ -26,6 +26,15 @@ class Repeatable(Generic[T]):
 
 
 @dataclass(frozen=True)
+class Origin:
+    """How another tool's file became a table."""
+
+    notes: tuple[str, ...]
+    advice: Mapping[str, str] = field(default_factory=dict)
+    """For a role that no column fills, why that is and what to do."""
+
+
+@dataclass(frozen=True)
 class Table:
     """A file's rows. Values keep the file's types: all text in CSV, numbers in JSON."""
 
@@ -39,6 +48,7 @@ class Table:
     """Whether the file has semicolons between cells, so that 3,14 is a number."""
     types: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     """The Polars type of each column of a Parquet file."""
+    origin: Origin | None = None
 
     def head(self, limit: int | None) -> "Table":
         check_limit(limit)
@@ -139,7 +149,10 @@ def count_known(cells: Sequence[Any]) -> int:
 
 def check_distinct(names: Sequence[str]) -> None:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"the name {show(repeated[0])} is used twice. Rename or remove one.")
+        remedy = "Rename or remove one."
+        if "Grader Reason" in repeated:  # Each of promptfoo's prompts has the same columns.
+            remedy = "For several prompts, write JSON, with: promptfoo eval -o results.json"
+        raise InputError(f"the name {show(repeated[0])} is used twice. {remedy}")
 
 
 def _filled(cells: Sequence[Any]) -> int:

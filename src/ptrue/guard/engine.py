@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from ptrue.calibration.collect import Collector
 from ptrue.data.records import Row
+from ptrue.errors import InputError
 from ptrue.guard.gate import Gate, Outcome
 from ptrue.guard.result import Result
 from ptrue.models.protocol import Job, is_served
@@ -44,6 +45,19 @@ class Engine:
         """Open any observer now, so that long work does not fail row by row."""
         if observer := self.gate.setup.observer:
             observer.reader.start()
+
+    def require_logged(self) -> None:
+        """Refuse a log, if the profile's signals come only with the writing of an answer."""
+        setup, names = self.gate.setup, self.gate.steps[0].scorer.signals
+        if setup.observing or self.gate.profile is None:
+            return
+        for signal in filter(None, map(SIGNALS.get, names)):
+            if (cause := obstacle(signal, setup, given=True)) and not obstacle(signal, setup):
+                raise InputError(
+                    f"This profile cannot score logged answers: it uses {signal.name}, and "
+                    f"{cause}. Calibrate on a log with the columns 'answer' and 'correct', or "
+                    "with --signals p_true,verbalised,agreement."
+                )
 
     def job(self, row: Row, explain: bool) -> Job[Outcome]:
         check_fit(self.gate.setup, [row])
