@@ -85,9 +85,8 @@ class Reader:
     def serve(self, app):
         self.gateway = self.stack.enter_context(app_in_thread(app))
         key, sources = {"authorization": "Bearer client-key"}, {"context": "It is item 1."}
-        observed = (
-            {"ptrue": sources} if {"grounded", "mine.ptrue", "routes.toml"} & {*sys.argv} else {}
-        )
+        observers = {"grounded", "mine.ptrue", "shop.ptrue", "routes.toml"}
+        observed = {"ptrue": sources} if observers & {*sys.argv} else {}
         reply = self.gateway.chat("Question 1?", headers=key, **observed)
         assert 0 < reply.json()["ptrue"]["confidence"] < 1
 
@@ -120,6 +119,8 @@ class Reader:
         if words[0] == "study" and "--head" in given:
             options = {"model": given["-m"], "samples": 0, "progress": False}
             ptrue.train_head("ik", "triviaqa", given["--head"], **options)
+        if given.get("-p") == "shop.ptrue":  # The tutorial's `sh` blocks make it on a real model.
+            ptrue.certify(ROOT / "examples/shop_log.jsonl", progress=False).save("shop.ptrue")
         if "--against" in given and words[0] == "audit":
             shutil.copy(words[1], given["--against"])
         if words[0] == "label":  # Or it would find every row labelled.
@@ -262,3 +263,18 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in heading_anchors(target), f"{path}#{anchor}"
+
+
+def test_the_readme_leads_to_every_page():
+    linked = set(re.findall(r"\(docs/([\w-]+\.md)", (ROOT / "README.md").read_text("utf-8")))
+    assert {page.name for page in PAGES} - linked == {"README.md", "api.md"}
+
+
+@pytest.mark.slow
+def test_the_site_builds_with_no_warning_and_has_every_public_name(tmp_path):
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    shown = set(re.findall(r'id="ptrue\.([\w.]+)"', (tmp_path / "api.html").read_text("utf-8")))
+    assert shown >= {*ptrue.__all__, *(f"metrics.{name}" for name in ptrue.metrics.__all__)}
+    assert 'src="figures/marked-answer.png"' in (tmp_path / "index.html").read_text("utf-8")

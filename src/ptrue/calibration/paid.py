@@ -1,4 +1,11 @@
-"""Finding the paid signals that earn their cost, on as few of the fitting rows as will tell."""
+"""Finding the paid signals that earn their cost, on as few of the fitting rows as will tell.
+
+The rows come right and wrong by turns, and mostly where the free signals misjudge the answer, since
+those show best what another signal adds (local case-control sampling). After each step, the signal
+with the best chance of being kept for its cost gets half as many rows again. It is kept if, on all
+rows, it takes 0.01 off the log loss by 2.5 standard errors. The allowance counts tokens and not
+seconds, so a resumed run makes the same choices.
+"""
 
 import math
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,9 @@
-"""Measuring signals on the fitting rows, and keeping those that help."""
+"""Measuring signals on the fitting rows, and keeping those that help.
+
+Ten folds keep related rows together. A free signal is kept if it beats chance by 2.5 standard
+errors, unless the others cross-validate clearly better without it. L2-regularised logistic
+regression combines the kept signals, and reads the probes' out-of-fold outputs.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -65,10 +65,11 @@ def grade(
 
     Raises InputError if no reference is usable, and PtrueError if the answer cannot be judged.
 
-    >>> grade("Eliot", ["George Eliot"], question="Who wrote Middlemarch?")
-    True
-    >>> grade("So she has 0.5 left.", "1/2", grader="number")
-    True
+    Examples:
+        >>> grade("Eliot", ["George Eliot"], question="Who wrote Middlemarch?")
+        True
+        >>> grade("So she has 0.5 left.", "1/2", grader="number")
+        True
     """
     row = as_row(answer, references, question)
     if grader == JUDGE:

@@ -1,4 +1,11 @@
-"""Continuous batching: every step packs the new tokens of many sequences in one unpadded row."""
+"""Continuous batching: every step packs the new tokens of many sequences in one unpadded row.
+
+Finished sequences leave and waiting ones join. Likelihood, entropy and hidden states come from the
+pass that writes the answer. The output layer runs only at positions that are read, in float32,
+since bfloat16 would round a logit of 20 to an eighth. There it covers the whole vocabulary, which
+entropy and a verdict's total probability both need. A sample depends on its seed and its prompt,
+never on the batch.
+"""
 
 from collections import deque
 from typing import Any
