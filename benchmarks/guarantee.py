@@ -37,6 +37,7 @@ from benchmarks.traffic import (
 
 RISK, DELTA = 0.2, 0.1
 ESCALATE = [{"action": "escalate", "model": "large"}]
+ROUTE = [{"action": "accept", "skip_from_gain": 0.05}, *ESCALATE]
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ SETTINGS = {
         options={"by": "topic"},
     ),
     "policy": Setting(with_second_model(slope(1, 0.05, 0.7)), options={"policy": ESCALATE}),
+    "routed": Setting(with_second_model(_POPULAR_WRONG), options={"policy": ROUTE}),
     "export": Setting(_AUDITED, audited=True),
     "export-policy": Setting(_AUDITED, options={"policy": ESCALATE}, audited=True),
     "observer": Setting(_POPULAR_WRONG, observed=True),

@@ -144,9 +144,21 @@ class Simulated:
         return _Output(text=text, tokens=(1,), logprobs=(-surprise, 0.0), greedy=text == answer)
 
 
+class SimulatedEmbedder:
+    """It sees each model's doubt, and not its luck."""
+
+    def __init__(self, *_: object, **__: object) -> None:
+        """There is nothing to load."""
+
+    def embed(self, texts: Sequence[str]) -> Any:
+        digits = [text.split()[1] for text in texts]
+        return np.array([[int(one[:2]), int(one[2:4])] for one in digits]) / LEVELS
+
+
 @contextmanager
 def simulated_models() -> Iterator[None]:
-    with patch(_OPENER, Simulated):
+    embedder = "ptrue.profiles.assembly.open_embedder" if _RENAMED else "ptrue.open_embedder"
+    with patch(_OPENER, Simulated), patch(embedder, SimulatedEmbedder, create=True):
         yield
 
 

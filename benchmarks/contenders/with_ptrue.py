@@ -27,7 +27,7 @@ def main() -> None:
     )
     model: Any = engine_of(guard).gate.setup.model
     runner = model.runner
-    settle(runner.network)
+    settle(runner.network, 1 if job["batch_sizes"] == [1] else runner.limits.step_tokens // 2)
 
     def bare(index: int) -> Job[dict[str, Any]]:
         question = questions[index]

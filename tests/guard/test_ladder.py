@@ -175,6 +175,37 @@ def test_p_ik_routes_before_any_answer_is_paid_for(script, tmp_path):
         ptrue.load(tmp_path / "routed.ptrue")
 
 
+class ByNumber:
+    """Embeds what decides whether `search` finds the answer."""
+
+    def embed(self, texts):
+        odd = [int(text.split()[1].rstrip("?")) % 2 for text in texts]
+        return np.array([[one, 1 - one] for one in odd], np.float32)
+
+
+def test_the_expected_gain_routes_before_any_answer_is_paid_for(small, tmp_path, monkeypatch):
+    monkeypatch.setattr("ptrue.profiles.assembly.open_embedder", lambda *_, **__: ByNumber())
+    policy = [{"action": "accept", "skip_from_gain": 0.3}, {"action": "retrieve", "search": search}]
+    everywhere = [policy[0], policy[1] | {"search": lambda q: search(q) or ["Nothing of use"]}]
+    profile = ptrue.calibrate(questions(400), policy=everywhere, **served(small), **SETTINGS)
+    profile.save(tmp_path / "gain.ptrue")
+    small.requests.clear()
+    results = ptrue.load(tmp_path / "gain.ptrue", policy=everywhere).ask_many(NEW)
+
+    skipped = [result for result in results if result.trail[0].confidence is None]
+    assert [result.question for result in skipped] == NEW[1::2]
+    assert "expected gain is 0." in skipped[0].trail[0].reason
+    assert len(small.requests) == sum(len(result.trail) for result in results) - len(skipped)
+    assert all(result.certified for result in results)
+    assert coverage_and_risk(results)[1] <= 0.2
+
+    with pytest.raises(ptrue.InputError, match="skip_from_gain needs the expected gain"):
+        ptrue.load(policy=policy, threshold=0.5, **served(small))
+    other = [policy[0], {"action": "escalate", "model": "large"}]
+    with pytest.raises(ptrue.InputError, match="one pair of steps"):
+        ptrue.load(tmp_path / "gain.ptrue", policy=other)
+
+
 def test_a_policy_needs_a_threshold_and_routing_a_probe(small):
     with pytest.raises(ptrue.InputError, match="--threshold"):
         ptrue.load(policy=["resample"], **served(small))

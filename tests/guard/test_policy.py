@@ -69,6 +69,8 @@ def test_the_first_and_last_steps_are_implied():
         ([{"action": "retrieve", "documents": 3}], "as text"),
         (["escalate"], "Give a model or a profile"),
         ([{"action": "accept", "min_p_ik": 20}], "probability"),
+        ([{"action": "accept", "skip_from_gain": 20}], "from 0 to below 1"),
+        ([{"action": "accept", "skip_from_gain": 0.2}], "retrieve or escalate second"),
         ([{"action": "accept", "min_p_ik": 0.2}, "resample"], "ask it anyway"),
     ],
 )

@@ -99,6 +99,17 @@ def test_a_layer_moves_once_that_has_paid_for_itself(folder, monkeypatch):
 
 
 @x86
+def test_a_layer_moves_back_when_batches_follow_single_questions(folder, monkeypatch):
+    costs = kernels.Cost(kernels.Fbgemm, 5, 0, 1), kernels.Cost(kernels.OneDnn, 1, 2, 0)
+    monkeypatch.setattr(kernels, "measured", lambda: costs)
+    model = LocalModel(folder, precision="int8", device="cpu")
+    serve(model, [Generate(PROMPTS[0], 100)])
+    assert kernels_of(model) == {kernels.Fbgemm}
+    serve(model, [Generate(PROMPTS[1], 20, 1.0, seed) for seed in range(40)])
+    assert kernels.OneDnn in kernels_of(model)
+
+
+@x86
 @pytest.mark.parametrize("fault", ["overflows", "absent"])
 def test_a_kernel_that_is_not_exact_here_is_left_out(monkeypatch, fault):
     def faulty(kernel, rows):

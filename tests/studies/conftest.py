@@ -32,7 +32,7 @@ def study(tmp_path, monkeypatch):
 
     def go(name, data, model="pupil", **options):
         with monkeypatch.context() as patch:
-            patch.setattr("ptrue.research.studies.figures.draw", lambda panels: None)
+            patch.setattr("ptrue.research.studies.figures.draw", lambda panels, title: None)
             patch.setattr("ptrue.reporting.plots.as_bytes", lambda figure, kind: b"")
             return ptrue.study(name, tmp_path / "run", data=data, model=model, **options)
 

@@ -93,7 +93,9 @@ def test_a_budget_sizes_the_studies_and_a_resumed_run_keeps_the_sizes(
 def test_a_dry_run_counts_the_work_and_does_none(pupils, study, tmp_path):
     model = pupils()
     (step,) = study("self-evaluation", short(100), dry_run=True)["plan"]
-    assert not model.served and not (tmp_path / "run").exists()
+    assert step["minutes"] > 0 and not (tmp_path / "run").exists()
+    assert all(" times " in request.prompt for request in model.served)  # They only time it.
+    model.served.clear()
     study("self-evaluation", short(100))
     assert step["tokens"] == model.cost((request, None) for request in model.served)
 

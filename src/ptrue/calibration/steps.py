@@ -18,7 +18,8 @@ from ptrue.calibration.sufficiency import LEAST_QUESTIONS, rarer_kind
 from ptrue.data.cells import at
 from ptrue.errors import InputError
 from ptrue.models.protocol import Missing
-from ptrue.policy.run import PolicyStep, StepResult, next_attempt, routed_past
+from ptrue.policy.gain import GAIN
+from ptrue.policy.run import PolicyStep, StepResult, next_attempt, passed_on, routed_past
 from ptrue.signals.availability import available
 from ptrue.signals.catalogue import SIGNALS
 from ptrue.signals.knowing import P_IK
@@ -29,8 +30,10 @@ from ptrue.stats.arrays import Floats, sigmoid
 from ptrue.stats.calibrators import Temperature
 from ptrue.stats.features import Stage
 from ptrue.stats.fitting import Target, expected_threshold
+from ptrue.stats.linear import Linear
+from ptrue.stats.probe import fit_ridge
 
-_LEAST_ANSWERS = 10
+_LEAST_ANSWERS = _FOLDS = 10
 _LEAST_OF_EACH = 5  # Right and wrong answers, for a step to be given signals.
 
 
@@ -50,6 +53,9 @@ def fit_steps(
         [StepResult(fitted[0], row, attempt, _confidence(number))]
         for row, attempt, number in zip(sample.rows, attempts, first.confidence, strict=True)
     ]
+    if steps[0].router:
+        probe = _route_by_gain(collector, steps[1], sample, runs, rng)
+        fitted[0] = replace(fitted[0], probes={**first.probes, GAIN: probe})
     if steps[0].rule.min_p_ik:
         _route(collector, runs, first)
     for index, step in enumerate(steps[1:], 1):
@@ -113,3 +119,41 @@ def _route(collector: Collector, runs: Sequence[list[StepResult]], first: Fit) -
     for index, number in zip(asked, p_ik, strict=True):
         if skipped := routed_past(runs[index][0].step.rule, number):
             runs[index][0] = replace(runs[index][0], attempt=skipped, confidence=skipped)
+
+
+def _route_by_gain(
+    collector: Collector,
+    second: PolicyStep,
+    sample: Sample,
+    runs: Sequence[list[StepResult]],
+    rng: np.random.Generator,
+) -> Linear:
+    """Learn the gain from both steps' answers, and take back those that it would have skipped."""
+    firsts, own = [run[0] for run in runs], replace(collector, setup=second.setup)
+    step = firsts[0].step
+    assert step.router
+    seconds = own.run(
+        (next_attempt(second, one, 1) for one in firsts), len(runs), "Step 2, for the gain"
+    )
+    jobs = (step.router.embedding(step.setup, one.row) for one in firsts)
+    vectors = np.array(collector.run(jobs, len(runs), "Embedding"))
+    before = collector.labels([one.attempt for one in firsts])
+    after = own.labels([attempt for _, attempt in seconds])
+    known = np.array(
+        [isinstance(a, bool) and isinstance(b, bool) for a, b in zip(before, after, strict=True)]
+    )
+    groups = np.unique(sample.groups[known], return_inverse=True)[1]
+    if (count := len(set(groups))) < _LEAST_ANSWERS:
+        raise InputError(
+            f"skip_from_gain learns from questions with a graded answer from both steps, and only "
+            f"{count} have one. Give questions with references, and check that step 2 answers."
+        )
+    gains = np.array([(b is True) - (a is True) for a, b in zip(before, after, strict=True)], float)
+    folds = rng.permutation(count)[groups] % _FOLDS
+    probe, held_out = fit_ridge(vectors[known], gains[known], folds)
+    expected = probe(vectors)
+    expected[known] = held_out
+    for run, gain in zip(runs, expected.tolist(), strict=True):
+        if skipped := passed_on(step.rule, gain):
+            run[0] = replace(run[0], attempt=skipped, confidence=skipped)
+    return probe

@@ -40,7 +40,7 @@ def study(
         int | None, Option(min=1, help="Examples in a few-shot prompt, in place of 5 or 20.")
     ] = None,
     grader: Annotated[str | None, Option(help="In place of each benchmark's own.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, and stop.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and its time.")] = False,
     as_json: o.Json = False,
     **options: Any,
 ) -> None:

@@ -15,6 +15,7 @@ from ptrue.models.pool import ModelOptions, ModelPool, is_same, model_name
 from ptrue.models.protocol import ANY_MODEL
 from ptrue.models.server import CONCURRENCY, TIMEOUT
 from ptrue.observer.observer import Observer, ObserverHeads
+from ptrue.policy.gain import GAIN
 from ptrue.policy.run import PolicyStep
 from ptrue.policy.spec import Policy, PolicySource, Rule, read_policy
 from ptrue.profiles.assembly import assemble, changed_model, open_judge, open_panel, stored_policy
@@ -202,6 +203,11 @@ def _check_policy(gate: Gate) -> None:
         raise InputError(
             "min_p_ik needs P(IK), and this guard has none. Pass a head from `ptrue train ik`, "
             "calibrate a local model with p_ik among the signals, or remove min_p_ik."
+        )
+    if first.router and (GAIN not in first.probes or gate.fitted_steps < 2):
+        raise InputError(
+            "skip_from_gain needs the expected gain, which is learned for one pair of steps. "
+            "Pass this policy to `ptrue calibrate`."
         )
     if gate.threshold is None and len(gate.steps) > 1 and not gate.profile:
         raise InputError(

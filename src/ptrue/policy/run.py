@@ -10,6 +10,7 @@ from ptrue.data.tools import Tool, call_text, read_call, read_tools
 from ptrue.models.jobs import together
 from ptrue.models.protocol import Blocking, Job, Missing, ModelOutput, Rejected, Reply, Routed
 from ptrue.observer.tool_use import unfit_call
+from ptrue.policy.gain import Router
 from ptrue.policy.spec import Rule
 from ptrue.signals.checks import call_row, check_call
 from ptrue.signals.knowing import p_ik
@@ -31,6 +32,7 @@ class PolicyStep:
     scorer: Scorer | RawScorer
     probes: Mapping[str, Linear] = field(default_factory=dict)
     search: Callable[[str], Reply] | None = None
+    router: Router | None = None
 
     @property
     def calibrates_calls(self) -> bool:
@@ -151,7 +153,17 @@ def routed_past(rule: Rule, chance: float | Missing) -> Incomplete | None:
     return Incomplete(f"the model was not asked, as P(IK) is only {chance:.2f}")
 
 
+def passed_on(rule: Rule, gain: float) -> Incomplete | None:
+    if rule.skip_from_gain is None or gain < rule.skip_from_gain:
+        return None
+    return Incomplete(f"the model was not asked, as the next step's expected gain is {gain:.2f}")
+
+
 def _first_attempt(step: PolicyStep, row: Row) -> Job[Attempt | Incomplete]:
+    if step.router and step.rule.skip_from_gain is not None:
+        gain = yield from step.router.gain(step.setup, step.probes, row)
+        if skipped := passed_on(step.rule, gain):
+            return skipped
     if step.rule.min_p_ik:
         chance = yield from p_ik(step.setup, step.probes, row)
         if skipped := routed_past(step.rule, chance):

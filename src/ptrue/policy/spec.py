@@ -18,7 +18,7 @@ PolicySource: TypeAlias = str | os.PathLike[str] | Sequence[str | Mapping[str, A
 Ending: TypeAlias = Literal["abstain", "review"]
 
 _SETTINGS = {
-    "accept": ("min_p_ik",),
+    "accept": ("min_p_ik", "skip_from_gain"),
     "resample": ("samples",),
     "retrieve": ("documents", "passages", "search"),
     "escalate": ("model", "base_url", "api_key_env", "profile"),
@@ -42,6 +42,12 @@ class Rule:
     """The digest of the documents, or the name of the function that searches."""
     model: str | None = None
     base_url: str | None = None
+    skip_from_gain: float | None = None
+
+    @property
+    def routes(self) -> bool:
+        """Whether some questions go straight to the second step."""
+        return bool(self.min_p_ik) or self.skip_from_gain is not None
 
     @property
     def label(self) -> str:
@@ -72,7 +78,7 @@ class Policy:
     @property
     def writes(self) -> bool:
         """Whether it has a say in which answer is given."""
-        return len(self.orders) > 1 or bool(self.orders[0].rule.min_p_ik)
+        return len(self.orders) > 1 or self.orders[0].rule.routes
 
 
 def read_policy(source: PolicySource) -> Policy:
@@ -117,6 +123,12 @@ def _policy(steps: object, folder: Path) -> Policy:
             "min_p_ik skips a model that is unlikely to know, and resample would ask it anyway. "
             "Put retrieve or escalate second."
         )
+    second = orders[1].rule.action if orders[1:] else None
+    if orders[0].rule.skip_from_gain is not None and second not in ("retrieve", "escalate"):
+        raise InputError(
+            "skip_from_gain sends questions straight to the second step. "
+            "Put retrieve or escalate second."
+        )
     return Policy(tuple(orders), "review" if ending == "review" else "abstain")
 
 
@@ -149,6 +161,11 @@ def _order(action: str, settings: dict[str, Any], folder: Path) -> Order:
         raise InputError(f"{first['loc'][0]} is {show(first['input'])}. {first['msg']}.") from error
     if not 0 <= rule.min_p_ik < 1:
         raise InputError(f"min_p_ik is {rule.min_p_ik}. Give a probability below 1.")
+    if not 0 <= (rule.skip_from_gain or 0) < 1:
+        raise InputError(
+            f"skip_from_gain is {rule.skip_from_gain}. Give a rise in the chance of a right "
+            "answer, from 0 to below 1."
+        )
     if not (0 < rule.samples <= _MOST_COUNT and 0 < rule.passages <= _MOST_COUNT):
         name = "samples" if action == "resample" else "passages"
         raise InputError(f"{name} is {settings[name]}. Give a number from 1 to {_MOST_COUNT}.")

@@ -4,9 +4,11 @@ import os
 from dataclasses import replace
 
 from ptrue.errors import InputError
+from ptrue.models.opening import open_embedder
 from ptrue.models.pool import JUDGE_KEY, ModelPool, is_same
 from ptrue.models.protocol import Identity, Model, is_served
 from ptrue.observer.observer import Observer
+from ptrue.policy.gain import Router
 from ptrue.policy.retrieval import open_search
 from ptrue.policy.run import PolicyStep
 from ptrue.policy.spec import Order, Policy
@@ -14,6 +16,7 @@ from ptrue.profiles.heads import open_heads
 from ptrue.profiles.profile import ProfileSpec, StepSpec, StoredProfile, read_profile
 from ptrue.signals.availability import raw_scorer
 from ptrue.signals.catalogue import require_added
+from ptrue.signals.head_features import EMBEDDER
 from ptrue.signals.signal import Setup
 from ptrue.signals.task import Task
 
@@ -32,11 +35,15 @@ def assemble(
 ) -> tuple[tuple[PolicyStep, ...], int]:
     """The steps, and how many of them `profile` has calibrated. `own`: the policy is its own."""
     steps = [replace(first, rule=policy.orders[0].rule)]
+    if steps[0].rule.skip_from_gain is not None:
+        steps[0] = replace(
+            steps[0], router=Router(open_embedder(EMBEDDER, device=pool.options.device))
+        )
     spec = profile.spec if profile else None
     fitted = int(spec is not None)
     for index, order in enumerate(policy.orders[1:], 1):
         stored = spec.ladder[index - 1] if spec and index <= len(spec.ladder) else None
-        step = replace(steps[-1], rule=order.rule, search=None)
+        step = replace(steps[-1], rule=order.rule, search=None, router=None)
         if order.rule.action == "retrieve":
             rule, search = open_search(order)
             step = replace(step, rule=rule, search=search)

@@ -37,6 +37,7 @@ from ptrue.formats import require_version, undamaged
 from ptrue.models.protocol import Description, Identity
 from ptrue.observer.observer import ObserverHeads
 from ptrue.observer.text_head import under, within
+from ptrue.policy.gain import GAIN
 from ptrue.policy.spec import Ending, Rule
 from ptrue.profiles.prompts import Pattern
 from ptrue.profiles.stats import CalibrationStats
@@ -273,11 +274,14 @@ def _checked(document: _Document, arrays: bytes) -> StoredProfile:
     observer = ObserverHeads.of(reader, within(_OBSERVER, vectors)) if reader else None
     probes = []
     for index, scorer in enumerate((document.scorer, *(step.scorer for step in spec.ladder))):
-        own = {name: vectors[key] for name in SIGNALS if (key := _prefix(index) + name) in vectors}
+        keys = {name: _prefix(index) + name for name in (*SIGNALS, GAIN)}
+        own = {name: vectors[key] for name, key in keys.items() if key in vectors}
         probes.append({name: Linear.of(v) for name, v in own.items()})
         _check_scorer(scorer, {*probes[-1], *carried})
         if observe(map(SIGNALS.get, scorer.signals)) and not (observer and observer.calls):
             raise ValueError("the observer is absent")
+    if spec.first_rule.skip_from_gain is not None and GAIN not in probes[0]:
+        raise ValueError(f"the probe {GAIN} is absent")
     shares = (spec.risk, spec.delta, spec.threshold, *spec.group_thresholds.values())
     if not all(0 <= (share or 0) <= 1 for share in shares):
         raise ValueError("a threshold or risk lies outside 0 to 1")

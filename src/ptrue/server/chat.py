@@ -214,7 +214,7 @@ def _is_chat(row: Row, answer: str) -> bool:
 
 
 def _release(gate: Gate, gating: Gating) -> Release | None:
-    if gating.mode == "flag" and (gate.steps[1:] or gate.steps[0].rule.min_p_ik):
+    if gating.mode == "flag" and (gate.steps[1:] or gate.steps[0].rule.routes):
         raise InputError(
             "The mode flag changes no answer, and this policy would replace some. Use the mode "
             "hold, or a profile without a policy."

@@ -17,14 +17,15 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#
 _ACROSS = 3
 
 
-def draw(panels: Sequence[Panel]) -> Figure:
+def draw(panels: Sequence[Panel], title: str) -> Figure:
     """A series has one colour throughout, and the figure one legend."""
     across = 2 if len(panels) == 4 else min(len(panels), _ACROSS)
     down = math.ceil(len(panels) / across)
     names = list(dict.fromkeys(name for panel in panels for name in panel.series))
     columns = across + 1 if max(map(len, names)) < 25 else across
-    height = 3.1 * down + 0.25 * math.ceil(len(names) / columns)
+    height = 0.3 + 3.1 * down + 0.25 * math.ceil(len(names) / columns)
     figure = Figure(figsize=(max(5, 3.7 * across), height), layout="constrained", facecolor="white")
+    figure.suptitle(title, fontsize=11, fontweight="bold")
     handles = {}
     for place, panel in enumerate(panels, 1):
         axes = style(figure.add_subplot(down, across, place), panel.xlabel, panel.ylabel)

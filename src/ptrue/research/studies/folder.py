@@ -56,7 +56,10 @@ def rewriting(place: Path) -> Iterator[Path]:
 
 
 def write_findings(
-    folder: Path, content: Mapping[str, Any], figures: Mapping[str, Sequence[Panel]]
+    folder: Path,
+    content: Mapping[str, Any],
+    figures: Mapping[str, Sequence[Panel]],
+    titles: Mapping[str, str],
 ) -> None:
     from ptrue.reporting.plots import as_bytes  # matplotlib is slow to import
     from ptrue.research.studies.figures import draw
@@ -64,7 +67,7 @@ def write_findings(
     drawn = []
     for name, panels in figures.items():
         if filled := [panel for panel in panels if panel.series]:
-            figure = draw(filled)
+            figure = draw(filled, titles[name])
             for kind in ("svg", "png"):
                 (folder / f"{name}.{kind}").write_bytes(as_bytes(figure, kind))
             drawn.append(name)

@@ -48,6 +48,13 @@ class Plan:
     def costed(self, lab: Lab) -> "Plan":
         return replace(self, steps=[step.costed(lab) for step in self.steps])
 
+    def timed(self, lab: Lab) -> "Plan":
+        """A server may charge for the requests that would time it, so it is asked nothing."""
+        if lab.base_url is None:
+            return replace(self, speeds=_speeds(lab))
+        note = "The time is not estimated, as that needs requests to the server. --budget does it."
+        return replace(self, notes=[*self.notes, ("", note)])
+
     def within(self, hours: float, lab: Lab, earlier: MutableMapping[str, Any]) -> "Plan":
         """Sizes are kept in `earlier`, since speeds vary and a resumed run must not."""
         asked = [[step.study.name, step.share.suite.name, step.share.rows] for step in self.steps]
@@ -55,10 +62,7 @@ class Plan:
         settings += [str(saved.folder) for heads in lab.heads.values() for saved in heads]
         key = hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:16]
         if key not in earlier:
-            speeds = {}
-            for name in (*lab.models, *lab.bases):
-                lab.release(keep=name)
-                speeds[name] = speed(lab.model(name))
+            speeds = _speeds(lab)
             earlier[key] = {"speeds": speeds, "rows": sizes(self.steps, speeds, hours * 3600)}
         steps = list(map(Step.with_rows, self.steps, earlier[key]["rows"]))
         if not (kept := [step for step in steps if step.share.rows]):
@@ -99,7 +103,18 @@ class Plan:
             if line["minutes"] is not None:
                 text += f"{line['minutes']:>8,.1f} min"
             lines.append(text)
+        if self.speeds:
+            minutes = sum(line["minutes"] for line in self.to_list())
+            lines.append(f"  About {minutes:,.0f} min in all, less for replies that are stored.")
         lines += [f"  {name}: {rate:,.0f} tokens a second" for name, rate in self.speeds.items()]
         if self.notes:
             lines += ["Left out", *(f"  {note}" for _, note in self.notes)]
         return "\n".join(lines)
+
+
+def _speeds(lab: Lab) -> dict[str, float]:
+    speeds = {}
+    for name in (*lab.models, *lab.bases):
+        lab.release(keep=name)
+        speeds[name] = speed(lab.model(name))
+    return speeds

@@ -67,6 +67,8 @@ class Findings:
 class Study:
     name: str
     title: str
+    figures: Mapping[str, str]
+    """The numbers of the paper's figures that each of its plots follows."""
     benchmarks: tuple[str, ...]
     """The paper's. The first is the main one, which some studies do more with."""
     kinds: frozenset[Kind]
@@ -77,6 +79,13 @@ class Study:
     """Figures that these models cannot give, and what would."""
     obstacle: Callable[[Lab], str | None] = lambda lab: None
     """Why it cannot run at all."""
+
+    @property
+    def plot_titles(self) -> dict[str, str]:
+        return {
+            name: f"After figure{'s' * (not numbers.isdigit())} {numbers} of Kadavath et al. (2022)"
+            for name, numbers in self.figures.items()
+        }
 
 
 def ready(value: T) -> Job[T]:

@@ -63,8 +63,8 @@ def study(
 
     `model`, `head` and `data` are one or several. `budget` is in hours, and `limit` in rows of
     each benchmark, or by a benchmark's name; without them, sizes are the paper's. `dry_run` only
-    plans. Returns what `ptrue study --json` prints. Replies are stored as they come, so calling
-    again resumes.
+    plans, and times each local model for a few seconds. Returns what `ptrue study --json` prints.
+    Replies are stored as they come, so calling again resumes.
 
     Each study gets an equal share of a budget, half of it for the main benchmark, and a benchmark
     that would get under 10 rows is left out. The folder holds:
@@ -117,6 +117,8 @@ def study(
             plan = plan.costed(lab)
         if budget:
             plan = plan.within(budget, lab, plans)
+        elif dry_run:
+            plan = plan.timed(lab)
         if progress:
             announce(str(plan))
         done = []
@@ -154,7 +156,7 @@ def _run(
             "claims": [summary.claim(study.name, one) for one in findings.claims],
             "results": [summary.result(study.name, one) for one in findings.results],
         }
-        folder.write_findings(place, content, findings.figures)
+        folder.write_findings(place, content, findings.figures, study.plot_titles)
     return content
 
 

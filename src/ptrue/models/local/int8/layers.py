@@ -34,7 +34,8 @@ _FEWEST_OUTPUTS = 16  # A narrower layer is a gate or a classifier: cheap, and t
 class _Product:
     """It starts on the kernel that is ready soonest, which suits a single question.
 
-    It moves to a quicker one once it has lost as much time as the move will take.
+    It moves to the other once it has lost as much time as the move will take. On some processors
+    one is quicker for a single question and the other for a batch, so it may move back.
     """
 
     def __init__(
@@ -73,7 +74,8 @@ class _Product:
             now, other = self._costs
             self._lost = max(0, self._lost + calls * (now.of(rows) - other.of(rows)))
             if self._lost > self._patience * other.preparing:
-                self.kernel, self._costs = other.kernel(self.kernel.weights()), [other]
+                self.kernel, self._costs = other.kernel(self.kernel.weights()), [other, now]
+                self._lost, self._patience = 0.0, 2 * self._patience
                 hardware.release_memory(torch.device("cpu"))
 
 
@@ -130,10 +132,10 @@ def finely(network: nn.Module) -> Iterator[None]:
             product.finely = False
 
 
-def settle(network: nn.Module) -> None:
-    """Move now to the kernels that a long run of answers would end on."""
+def settle(network: nn.Module, rows: int) -> None:
+    """Move now to the kernels that a long run would end on, with this many tokens in a step."""
     for product in _products(network):
-        product.account(rows=1, calls=10**6)
+        product.account(rows, calls=10**6)
 
 
 def _products(network: nn.Module) -> list[_Product]:

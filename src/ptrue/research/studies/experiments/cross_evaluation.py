@@ -51,6 +51,7 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "cross-evaluation",
     "Models judging each other (section 4)",
+    {"cross-evaluation": "33"},
     ("triviaqa", "arithmetic", "lambada", "humaneval"),
     SAMPLED,
     _cells,

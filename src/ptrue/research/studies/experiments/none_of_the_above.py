@@ -72,6 +72,7 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "none-of-the-above",
     '"None of the above" (section 3.1)',
+    {"none-of-the-above": "7 and 36"},
     ("mmlu", "bigbench"),
     CHOICE,
     _cells,

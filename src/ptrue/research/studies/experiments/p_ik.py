@@ -28,6 +28,7 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "p-ik",
     "P(IK) in distribution (section 5.1)",
+    {"p-ik": "12 and 13"},
     ("triviaqa",),
     SAMPLED,
     lambda lab, suite, main: knowing.head_cells(lab, suite, knowing.against_samples, 1),

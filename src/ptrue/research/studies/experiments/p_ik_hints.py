@@ -126,6 +126,7 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "p-ik-hints",
     "P(IK) with hints (section 5.4)",
+    {"hints": "19"},
     ("gsm8k",),
     frozenset(["worked", "short"]),
     _cells,

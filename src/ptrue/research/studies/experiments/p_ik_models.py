@@ -46,6 +46,7 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "p-ik-models",
     "P(IK) of two differently pretrained models (section 5.5)",
+    {"models": "20"},
     ("triviaqa",),
     SAMPLED,
     lambda lab, suite, main: knowing.head_cells(lab, suite, knowing.against_samples, 1),

@@ -67,6 +67,7 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "p-ik-sources",
     "P(IK) with source material (section 5.3)",
+    {"sources": "18"},
     ("triviaqa-evidence",),
     frozenset(["short"]),
     lambda lab, suite, main: knowing.head_cells(lab, suite, _measure, 1),

@@ -99,6 +99,13 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "self-evaluation",
     "Self-evaluation with P(True) (section 4)",
+    {
+        "histograms": "10 and 28 to 32",
+        "accuracy": "10 and 28 to 32",
+        "brier": "11",
+        "auroc": "28 to 32",
+        "calibration": "28 to 32",
+    },
     ("triviaqa", "arithmetic", "lambada", "gsm8k", "humaneval"),
     SAMPLED,
     _cells,

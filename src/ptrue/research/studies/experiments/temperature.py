@@ -118,6 +118,7 @@ def _wants(lab: Lab) -> Iterator[str]:
 STUDY = Study(
     "temperature",
     "Repairing calibration with a temperature (section 3.3)",
+    {"temperature": "9"},
     ("mmlu", "truthfulqa"),
     CHOICE,
     _cells,
