@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-DEFAULT_PROFILE := src/ptrue/profiles/default.ptrue
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 # Installing compiles nothing, so each module is compiled when it is first imported, and once.
@@ -78,17 +77,9 @@ lint-types: $(READY)
 lint-imports: $(READY)
 	$(BIN)/lint-imports
 
-# Remakes the shipped profile and its heads. TriviaQA comes from PTRUE_DATA_DIR.
+# Remakes the default profile, `smollm3` and their heads. TriviaQA comes from PTRUE_DATA_DIR.
 profile: $(READY)
-	mkdir -p build
-	for kind in ik true; do \
-		$(BIN)/ptrue train $$kind triviaqa --samples 0 --limit 3000 --test-limit 1000 \
-			--precision bfloat16 -o build/$$kind || exit; \
-	done
-	$(BIN)/ptrue calibrate triviaqa --limit 1000 --risk 0.2 --precision int8 --grader match \
-		--head build/ik --head build/true --budget 0 \
-		--description "short-answer English trivia questions from TriviaQA" -o build/default.ptrue
-	cp build/default.ptrue $(DEFAULT_PROFILE)
+	$(BIN)/python -m benchmarks.shipped_profiles
 
 # Remakes the shipped profiles `grounded` and `tools`, from the data in PTRUE_DATA_DIR.
 observer: $(READY)

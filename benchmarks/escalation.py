@@ -1,95 +1,95 @@
-"""Accuracy against cost when a small model hands its doubtful questions to a large one.
+"""Accuracy against cost when a small model shares its questions with a large one.
 
-Each point runs the policy at one threshold. Cost is tokens times parameters, as a share
-of asking the large model alone. Random routing sends a share of the questions straight to the
-large model, so it pays for one answer only, and is compared at equal cost.
+Escalating asks the small model first, and routing asks only one of the two. Each is compared with
+routing at random, at equal cost. Cost is tokens times parameters, as a share of asking the large
+model alone, and leaves out the prompt's shared start. Replies are stored, so a run resumes.
 """
 
 import argparse
-import tempfile
-from pathlib import Path
+from contextlib import closing
+from typing import Any
 
 import numpy as np
 
 import ptrue
 from benchmarks.trivia import FIT_ROWS, SMALL_MODEL, graded, table, trivia
-from ptrue.models.opening import DEFAULT_MODEL
+from ptrue.calibration.collect import Collector
+from ptrue.data.messages import to_row
+from ptrue.data.records import Row
+from ptrue.models.opening import DEFAULT_MODEL, open_model
+from ptrue.models.protocol import ModelOutput
+from ptrue.runs.store import Store
+from ptrue.signals.signal import Attempt, Setup
+from ptrue.signals.task import SHORT_ANSWERS
 
-PARAMETERS = {SMALL_MODEL: 0.362, DEFAULT_MODEL: 1.711}  # Billions.
-THRESHOLDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
-SETTINGS = {"limit": FIT_ROWS, "budget": 0, "precision": "float32", "progress": False}
+SMALLEST = "HuggingFaceTB/SmolLM2-135M-Instruct"
+PARAMETERS = {SMALLEST: 0.135, SMALL_MODEL: 0.362, DEFAULT_MODEL: 1.711}  # Billions.
+EMBEDDER_PARAMETERS = 0.023
+THRESHOLDS = (0.02, 0.05, 0.1)
+
+
+def alone(name: str, rows: list[Row]) -> tuple[Any, Any]:
+    """Whether each answer is right, and its cost."""
+    model = open_model(name, precision="int8")
+    with closing(Store()) as store:
+        collector = Collector(Setup(SHORT_ANSWERS, model, model), store, progress=True)
+        attempts = collector.answer(rows, "Answering")
+        right = [label is True for label in collector.labels(attempts)]
+    start = [(SHORT_ANSWERS.request(to_row("~", None)), ModelOutput())]
+    replies = [one.reading if isinstance(one, Attempt) else one.reply for one in attempts]
+    calls = zip(map(SHORT_ANSWERS.request, rows), replies, strict=True)
+    tokens = np.array([model.cost([*start, call]) for call in calls]) - model.cost(start)
+    return np.array(right, dtype=float), PARAMETERS[name] * tokens
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1000, help="how many held-out questions")
-    parser.add_argument("--risk", type=float, default=0.3, help="for the certified ladder")
+    parser.add_argument("--small", choices=[SMALLEST, SMALL_MODEL], default=SMALLEST)
+    parser.add_argument("--training", type=int, default=3000, help="questions for calibrate")
+    parser.add_argument("--gain", type=float, default=0.25, help="the policy's skip_from_gain")
     options = parser.parse_args()
-    rows = trivia(FIT_ROWS, options.rows)
-    questions = [row.question for row in rows]
-
-    def run(guard: ptrue.Guard) -> tuple[list[ptrue.Result], np.ndarray]:
-        results = guard.ask_many(questions, progress=True, resume=True)
-        return results, graded(rows, results)
-
-    profiles = {name: ptrue.calibrate("triviaqa", model=name, **SETTINGS) for name in PARAMETERS}
-    alone = {name: run(ptrue.load(profile)) for name, profile in profiles.items()}
-    small, large = (alone[name][1].astype(float) for name in PARAMETERS)
-    cost = {
-        name: np.array([r.cost.input_tokens + r.cost.output_tokens for r in results]) * size
-        for (name, size), (results, _) in zip(PARAMETERS.items(), alone.values(), strict=True)
-    }
-    full = cost[DEFAULT_MODEL].mean()
-    cheapest = cost[SMALL_MODEL].mean() / full
+    rows = trivia(FIT_ROWS, 1000)
+    (small, cheap), (large, dear) = (alone(name, rows) for name in (options.small, DEFAULT_MODEL))
+    full, cheapest = dear.mean(), cheap.mean() / dear.mean()
     draws = np.random.default_rng(0).integers(len(rows), size=(2000, len(rows)))
 
-    lines = [["The small model alone", "0%", f"{cheapest:.2f}", f"{small.mean():.1%}", "", ""]]
-    with tempfile.TemporaryDirectory() as folder:
-        profiles[DEFAULT_MODEL].save(stronger := Path(folder, "large.ptrue"))
-        policy = [{"action": "escalate", "profile": stronger}]
-        for threshold in THRESHOLDS:
-            guard = ptrue.load(profiles[SMALL_MODEL], policy=policy, threshold=threshold)
-            results, correct = run(guard)
-            escalated = np.array([len(result.trail) > 1 for result in results])
-            spent = (cost[SMALL_MODEL] + escalated * cost[DEFAULT_MODEL]).mean() / full
-            share = min(1, (spent - cheapest) / (1 - cheapest))
-            gain = correct - (at_random := share * large + (1 - share) * small)
-            low, high = 100 * np.quantile(gain[draws].mean(axis=1), [0.025, 0.975])
-            lines.append(
-                [
-                    *(f"Escalate under {threshold}", f"{escalated.mean():.0%}", f"{spent:.2f}"),
-                    *(f"{correct.mean():.1%}", f"{at_random.mean():.1%}"),
-                    f"{100 * gain.mean():+.1f} ({low:+.1f} to {high:+.1f})",
-                ]
-            )
-    lines.append(["The large model alone", "100%", "1.00", f"{large.mean():.1%}", "", ""])
-    table(["Policy", "Escalated", "Cost", "Right", "Random, same cost", "Gain, points"], lines)
+    def line(name: str, guard: ptrue.Guard, overhead: Any = 0) -> list[str]:
+        results = guard.ask_many([row.question for row in rows], progress=True, resume=True)
+        first = np.array(["not asked" not in (one.trail[0].reason or "") for one in results])
+        second, correct = np.array([len(one.trail) > 1 for one in results]), graded(rows, results)
+        spent = (overhead + first * cheap + second * dear).mean() / full
+        share = min(1, (spent - cheapest) / (1 - cheapest))
+        gain = correct - (at_random := share * large + (1 - share) * small)
+        low, high = 100 * np.quantile(gain[draws].mean(axis=1), [0.025, 0.975])
+        return [
+            *(name, f"{second.mean():.0%}", f"{spent:.2f}", f"{correct.mean():.1%}"),
+            *(f"{at_random.mean():.1%}", f"{100 * gain.mean():+.1f} ({low:+.1f} to {high:+.1f})"),
+        ]
 
-    order = np.argsort([result.confidence or -1 for result in alone[SMALL_MODEL][0]])
-    fifths = np.array_split(order, 5)
+    def calibrated(*first: dict[str, Any]) -> ptrue.Profile:
+        return ptrue.calibrate(
+            "triviaqa:train",
+            limit=options.training,
+            model=options.small,
+            policy=[*first, {"action": "escalate", "model": DEFAULT_MODEL}],
+            signals="total_likelihood",
+            risk=0.3,
+            grader="match",
+            precision="int8",
+        )
+
+    escalating = calibrated()
+    routing = calibrated({"action": "accept", "skip_from_gain": options.gain})
+    embedding = cheap * EMBEDDER_PARAMETERS / PARAMETERS[options.small]  # It reads fewer tokens.
     table(
-        ["Right, by the small model's confidence", "Lowest fifth", "2", "3", "4", "Highest"],
+        ["Policy", "Sent to the large model", "Cost", "Right", "Random, same cost", "Lead, points"],
         [
-            [name, *(f"{right[fifth].mean():.0%}" for fifth in fifths)]
-            for name, right in (("Small", small), ("Large", large))
+            ["The small model alone", "0%", f"{cheapest:.2f}", f"{small.mean():.1%}", "", ""],
+            *(line(f"Escalate under {x}", ptrue.load(escalating, threshold=x)) for x in THRESHOLDS),
+            line("Route by expected gain", ptrue.load(routing, threshold=0), embedding),
+            ["The large model alone", "100%", "1.00", f"{large.mean():.1%}", "", ""],
         ],
     )
-
-    ladder = [{"action": "escalate", "model": DEFAULT_MODEL}]
-    lines = []
-    for name, model, steps in (
-        ("The small model alone", SMALL_MODEL, None),
-        ("Small, then large", SMALL_MODEL, ladder),
-        ("The large model alone", DEFAULT_MODEL, None),
-    ):
-        profile = ptrue.calibrate(
-            "triviaqa", model=model, policy=steps, risk=options.risk, **SETTINGS
-        )
-        results, correct = run(ptrue.load(profile))
-        accepted = np.array([result.decision == "accept" for result in results])
-        wrong = f"{1 - correct[accepted].mean():.1%}" if accepted.any() else "n/a"
-        lines.append([name, f"{accepted.mean():.1%}", wrong])
-    table([f"Certified at a risk of {options.risk}", "Accepted", "Wrong among them"], lines)
 
 
 if __name__ == "__main__":

@@ -19,10 +19,16 @@ from ptrue.models.protocol import Classify, Job, Missing, Routed
 from ptrue.signals.signal import Attempt, Unmeasurable, without_thinking
 
 
-def write_answers(path: Path, study: Study, lines: Sequence[Line], with_nli: bool) -> None:
-    """Log-probabilities and entropies are per token, and then for ending there if a reply did."""
+def write_answers(
+    path: Path, study: Study, lines: Sequence[Line], with_nli: bool, trained: Sequence[Example] = ()
+) -> None:
+    """Log-probabilities and entropies are per token, and then for ending there if a reply did.
+
+    The last layer's state at each answer's end goes beside the file, in NumPy's format.
+    """
     costly = set(map(id, study.costly))
-    fitting = [_record(one, "fit", id(one) in costly) for one in study.fitting]
+    learning = [*trained, *study.fitting]
+    fitting = [_record(one, "fit", id(one) in costly) for one in learning]
     reported = [_record(one, "report", id(one) in costly) for one in study.reported]
     records = study.collector.run([*fitting, *reported], len(fitting) + len(reported))
     for index, record in enumerate(records[len(fitting) :]):
@@ -31,6 +37,9 @@ def write_answers(path: Path, study: Study, lines: Sequence[Line], with_nli: boo
     if with_nli:
         _add_nli(study.collector, [one for one in records if one["costly"] and one["samples"]])
     path.parent.mkdir(parents=True, exist_ok=True)
+    states = [one.attempt.reading.reply_states for one in (*learning, *study.reported)]
+    if all(one is not None for one in states):
+        np.save(path.with_suffix(".npy"), np.array(states)[:, -1])
     with replacing(path) as scratch:
         scratch.write_text("".join(json.dumps(record) + "\n" for record in records))
 

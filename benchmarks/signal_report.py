@@ -97,7 +97,7 @@ def report_peers(judged: Judged, whole: Line, peers: Sequence[Line]) -> None:
 
 
 def report_best(judged: Judged, best: Line, combinations: Sequence[Line]) -> None:
-    print(f"\nThe best single signal, chosen in hindsight on the reported rows, is {best.name}.")
+    print(f"\nThe best single signal on the fitting rows is {best.name}.")
     lines = [
         [
             line.name,

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,8 @@ class Line:
     tokens: float
     missing: int
     signals: Sequence[str] = ()
+    fitting_auroc: float | None = None
+    """Of a single signal that was measured on all the fitting rows."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,8 @@ class Study:
                 raise InputError(f"missing in {np.isnan(column).sum()} fitting rows: {reason}")
         features.columns[signal.name] = column
         scorer = Scorer(features.fit_stage([signal.name], rng)[0])
-        return self._line(signal.name, scorer, probes, count, signal)
+        line = self._line(signal.name, scorer, probes, count, signal)
+        return line if costly else replace(line, fitting_auroc=features.auroc(signal.name))
 
     def combined(self, name: str, signals: list[Signal], examples: Sequence[Example]) -> Line:
         target = Target(risk=0.2, delta=0.1, budget=None, certify_rows=len(self.reported))

@@ -8,6 +8,7 @@ from itertools import islice
 from benchmarks.support import paragraphs
 from benchmarks.trivia import FIT_ROWS, trivia
 from ptrue.data.records import Message, Row
+from ptrue.data.split import question_digest
 
 _ROWS = 300
 
@@ -18,6 +19,14 @@ class Rows:
 
     fit: list[Row]
     report: list[Row]
+
+    def without(self, digests: frozenset[int]) -> "Rows":
+        return Rows(
+            *(
+                [row for row in rows if question_digest(row) not in digests]
+                for rows in (self.fit, self.report)
+            )
+        )
 
 
 def triviaqa(fit: int = FIT_ROWS, report: int = 1000) -> Rows:

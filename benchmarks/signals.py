@@ -6,7 +6,8 @@ on that half too. A costly signal, one that calls a model again, is fitted on th
 `calibrate` tries it on, and reported on fewer rows.
 
 The other tools score the same answers and samples, and fit on the same labels, in environments of
-their own, which `make peers` makes.
+their own, which `make peers` makes. On TriviaQA, their estimators that learn also get the questions
+that a shipped head was trained on.
 
 Replies are stored as they come, so an interrupted run resumes.
 """
@@ -29,8 +30,12 @@ from benchmarks.signal_tasks import TASKS, Rows
 from benchmarks.splits import by_question
 from ptrue import InputError, PtrueError
 from ptrue.calibration.collect import Collector
-from ptrue.data.split import group_ids
+from ptrue.data.own_file import open_suite
+from ptrue.data.records import Row
+from ptrue.data.split import group_ids, question_digest
 from ptrue.models.opening import DEFAULT_MODEL, open_model
+from ptrue.models.pool import ModelPool
+from ptrue.profiles.heads import open_heads, shipped_head
 from ptrue.runs.store import Store
 from ptrue.signals.availability import available, default_signals
 from ptrue.signals.catalogue import SIGNALS, find_signals
@@ -44,6 +49,8 @@ def run_task(task: str, rows: Rows, collector: Collector, options: argparse.Name
     rng = np.random.default_rng(SEED)
     half = [rows.fit[index] for index in by_question(group_ids(rows.fit), rng).fit]
     fitting = answered(collector, half, "Answering, to fit")
+    taught = training_rows(collector.setup) if task == "triviaqa" and options.peers else []
+    trained = answered(collector, taught, "Answering, to train the peers")
     reported = answered(collector, rows.report, "Answering, to report")
     study = Study(collector, fitting, reported, options.costly_rows, rng)
     model = Path(collector.setup.model.name).name
@@ -78,7 +85,7 @@ def run_task(task: str, rows: Rows, collector: Collector, options: argparse.Name
     draws = combined(f"{name}, free signals", free, study.draws(count))
 
     with_nli = bool(options.peers) and "nli" not in options.without
-    write_answers(path, study, [whole, *few, *alone], with_nli)
+    write_answers(path, study, [whole, *few, *alone], with_nli, trained)
     peers, caveats = run_peers(options.peers, study, path, options.without)
 
     judged = Judged(labels(reported), np.array([one.group for one in reported]), options.resamples)
@@ -92,18 +99,28 @@ def run_task(task: str, rows: Rows, collector: Collector, options: argparse.Name
     report_all(judged, whole, [*alone, *peers])
     if peers:
         report_peers(judged, whole, peers)
-    for best in judged.ranked(alone, whole)[:1]:
+    for best in sorted(alone, key=lambda line: -(line.fitting_auroc or 0))[:1]:
         report_best(judged, best, [whole, *few])
         if draws:
             report_draws(judged, best, draws)
     print("", *filter(None, [*notes, *caveats]), sep="\n", flush=True)
 
 
+def training_rows(setup: Setup) -> list[Row]:
+    """The TriviaQA questions that taught a shipped head, if the model has one."""
+    if not setup.heads:
+        return []
+    seen = shipped_head(setup.model).trained_on
+    return [
+        one.row for one in open_suite("triviaqa").items("train") if question_digest(one.row) in seen
+    ]
+
+
 def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--model", default=DEFAULT_MODEL)
-    add("--precision", default="float32")
+    add("--precision", default="int8")
     add("--max-tokens", type=positive, default=SHORT_ANSWERS.max_tokens, help="of an answer")
     add("--panel", nargs="+", default=[], help="further local judges, for the panel signal")
     add("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
@@ -136,6 +153,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     names = (options.model, *options.panel)
     model, *panel = (open_model(name, precision=options.precision) for name in names)
     setup = Setup(replace(SHORT_ANSWERS, max_tokens=options.max_tokens), model, model, tuple(panel))
+    if head := shipped_head(model):
+        setup = replace(setup, heads=open_heads([head], model, ModelPool()))
+        tasks = {task: rows.without(head.trained_on) for task, rows in tasks.items()}
     failures = []
     with closing(Store()) as store:
         for task, rows in tasks.items():

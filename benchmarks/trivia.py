@@ -1,4 +1,4 @@
-"""TriviaQA as the benchmarks use it: development rows 1 to 1,000 fit, and the rest only report."""
+"""TriviaQA in the benchmarks: its first 1,000 rows fit, the next report, and the last certify."""
 
 from collections.abc import Sequence
 
@@ -26,3 +26,7 @@ def table(header: Sequence[str], lines: Sequence[Sequence[object]]) -> None:
     print()
     for cells in (header, ["---"] * len(header), *lines):
         print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def records(rows: Sequence[Row]) -> list[dict[str, object]]:
+    return [{"question": row.question, "reference": list(row.references)} for row in rows]

@@ -51,6 +51,8 @@ class Answers:
             self.records: list[Any] = [json.loads(line) for line in lines]
         if any(record["version"] != VERSION for record in self.records):
             sys.exit(f"{path} is not in version {VERSION}. Run benchmarks.signals again.")
+        states = Path(path).with_suffix(".npy")
+        self.states = np.load(states).astype(np.float32) if states.exists() else None
         self.correct = np.array([record["correct"] for record in self.records], dtype=float)
         self.fits = np.array([record["split"] == "fit" for record in self.records])
         self.sampled = [record for record in self.records if record["samples"]]

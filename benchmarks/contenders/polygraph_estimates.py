@@ -33,7 +33,9 @@ NOTES = (
     "Probabilities come from IsotonicPCCNormalizer, given scores held to its fitted range.",
     "Left out, as they need further model calls or outputs that are not stored: PTrue (its prompt "
     "is not that of p_true), ClaimConditionedProbability, SAR, TokenSAR, SemanticDensity with the "
-    "question, and those that read attention, embeddings or whole distributions.",
+    "question, and those that read attention or whole distributions.",
+    "MahalanobisDistanceSeq learns from the right answers among the fitting rows, by the last "
+    "layer's state at their end, where it would itself take the mean over their tokens.",
 )
 _BATCH = 32
 # All that its calculators of similarity ask of the answering model.
@@ -113,6 +115,11 @@ def estimates(answers: Answers, similarities: Mapping[Pair, Any]) -> Iterator[Es
 
     free = [e.MaximumSequenceProbability(), e.Perplexity(), e.MeanTokenEntropy()]
     yield from run(free, answers.records)
+    if answers.states is not None:
+        learned = answers.states[answers.fits & (answers.correct == 1)]
+        given = {"embeddings_decoder": answers.states, "train_embeddings_decoder": learned}
+        estimator = e.MahalanobisDistanceSeq()
+        yield Estimate(str(estimator), answers.column(answers.records, -estimator(given)), False)
     of_samples = [e.MonteCarloSequenceEntropy(), e.MonteCarloNormalizedSequenceEntropy()]
     yield from run([*of_samples, e.LexicalSimilarity(), e.DegMat("Jaccard_score")], answers.sampled)
     if answers.nli:

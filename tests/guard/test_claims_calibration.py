@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from claims_judge import belief, judging, labelled, score
+from scripted import noise
 from stub_server import StubServer, text_of
 
 import ptrue
@@ -12,7 +13,7 @@ from ptrue import calibrate_claims
 from ptrue.calibration.claims import Example, fit_scale, marked
 from ptrue.data.claim_labels import label_claims
 from ptrue.data.writing import write_table
-from ptrue.models.protocol import Failed, Generate, Missing, ModelOutput
+from ptrue.models.protocol import Failed, Generate, Inspect, Missing, ModelOutput
 from ptrue.stats.arrays import Draws
 from ptrue.stats.conformal import filtered
 
@@ -192,7 +193,7 @@ def test_departures_void_the_guarantee_or_the_calibration_too(model):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"version": 1', '"version": 2', "newer ptrue"),
+        ('"version": 1', '"version": 3', "newer ptrue"),
         ('"version": 1', '"version": "x"', "damaged"),
         ("ptrue-claims", "other", "its format is not"),
         ('"threshold": ', '"threshold": -', "scale.threshold"),
@@ -231,3 +232,29 @@ def test_a_served_judge_is_watched_for_change():
         scored = score(guard, ANSWER, calibration=fitted)
     assert not scored.calibrated
     assert "stub-2, not stub-1" in scored.reason
+
+
+def test_a_trained_head_replaces_verdicts_that_rank_worse(guard, model, tmp_path):
+    def reply(request):
+        text = request.prompt
+        if not isinstance(request, Inspect):
+            return ModelOutput(logprobs=tuple(np.log(noise(text).dirichlet([3, 3]))))
+        right = "right" in text.rpartition("Fact")[2]
+        return ModelOutput(prompt_states=noise(text).normal(right, size=(4, 3)).astype(np.float16))
+
+    model.override = reply
+    rows = labelled(200)
+    fitted = fit(guard, rows + rows[:5] * 4, risk=0.2)
+    assert fitted.to_dict()["trained_head"] and fitted.to_dict()["auroc"] > 0.95
+    fitted.save(path := tmp_path / "claims.json")
+    model.served.clear()
+    results = [score(guard, row["answer"], calibration=path) for row in labelled(200, start=1000)]
+    assert all(isinstance(request, Inspect) for request in model.served)
+    assert all(one.certified for one in results)
+    assert np.mean(["wrong" in one.dropped() for one in results]) < 0.27
+    assert np.mean([claim.label == "known" for one in results for claim in one.claims]) > 0.65
+    assert not score(guard, ANSWER, context="A text.", calibration=path).calibrated
+
+
+def test_verdicts_that_rank_better_than_a_head_stay(guard):
+    assert not fit(guard, labelled(200), risk=0.2).to_dict()["trained_head"]

@@ -5,13 +5,21 @@ import shutil
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 from heads import files, knowing
-from scripted import questions
+from scipy.special import expit
+from scripted import noise, questions
+from stub_server import StubServer
 
 import ptrue
+from ptrue.calibration.select import _starting_from_a_head
+from ptrue.metrics import auroc
 from ptrue.models.protocol import Generate
 from ptrue.research.training.heads import train_head
+from ptrue.signals.catalogue import SIGNALS
+from ptrue.signals.tokens import SIGNALS as TOKENS
+from ptrue.stats.features import Features
 
 STORED = Path(__file__).parents[1] / "stored/heads-v1"
 IK, TRUE = STORED / "ik", STORED / "true"
@@ -139,3 +147,74 @@ def test_p_ik_is_traced_along_the_question(model, run):
     assert "\x1b" not in out
     with pytest.raises(ptrue.InputError, match="at most 1,000"):
         guard.p_ik_tokens("why " * 1001)
+
+
+@pytest.fixture
+def shipped(monkeypatch, model, tmp_path):
+    """The scripted model's profile stands in for the default one."""
+    ptrue.calibrate(FRESH, head=TRUE, budget=0, **QUIET).save(path := tmp_path / "shipped.ptrue")
+    monkeypatch.setattr("ptrue.profiles.heads.DEFAULT", path)
+
+
+def signals_tried(profile):
+    return set(ptrue.report(profile).to_dict()["signal_metrics"])
+
+
+def test_a_calibration_starts_from_the_shipped_head_unless_that_saw_its_rows(shipped, script):
+    options = {"model": "scripted", "budget": 0, **QUIET}
+    assert "true_head" in ptrue.calibrate(questions(200, start=3000), **options).signals
+    assert "true_head" not in signals_tried(ptrue.calibrate(questions(200), **options))
+    script("other")
+    assert "true_head" not in signals_tried(ptrue.calibrate(FRESH, **options | {"model": "other"}))
+
+
+@pytest.mark.parametrize("given", [None, TRUE])
+def test_a_second_model_judges_a_hosted_model_s_logged_answers(shipped, given, tmp_path):
+    def logged(rows):
+        right = [noise("hosted", row["question"]).random() < 0.7 for row in rows]
+        return [
+            {"question": row["question"], "answer": row["reference"] if x else "no", "correct": x}
+            for row, x in zip(rows, right, strict=True)
+        ]
+
+    names = ["judge_agreement", "judge_confidence", "judge_dissent", "judge_head"]
+    with StubServer() as stub:
+        hosted = {"model": "hosted", "base_url": stub.base_url}
+        local = {"judge": "scripted", "judge_base_url": "local", "head": given}
+        profile = ptrue.calibrate(logged(FRESH), **hosted, **local, **QUIET)
+        assert signals_tried(profile) >= set(names)
+        ptrue.calibrate(logged(FRESH), signals=names, **hosted, **local, **QUIET).save(
+            tmp_path / "p.ptrue"
+        )
+        new = logged(questions(100, start=4000))
+        results = ptrue.load(tmp_path / "p.ptrue").score_file(new, progress=False)
+    assert all(result.certified for result in results)
+    labels = [row["correct"] for row in new]
+    assert ptrue.metrics.auroc([result.confidence for result in results], labels) > 0.85
+
+
+def test_a_sentence_agrees_with_the_judge_by_the_words_that_the_question_lacks(model):
+    known = next(n for n in range(50) if model.answer(n) != "something")
+    guard = ptrue.load(model="scripted", signals="judge_agreement")
+    scores = [
+        guard.score(f"Question {known}?", answer).confidence
+        for answer in (f"I would say that it is item {known}.", f"Question {known} is hard.")
+    ]
+    assert scores == [1, 0]
+
+
+def test_a_few_rows_do_not_spoil_a_trained_head():
+    """The others are what the head was made of, with noise, and none adds anything."""
+    gaps = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        head = rng.normal(0, 2, 2100)
+        correct = (rng.random(2100) < expit(head)).astype(float)
+        columns = {"true_head": head} | {s.name: head + rng.normal(0, 1.5, 2100) for s in TOKENS}
+        few = Features(correct[:100], np.arange(100), np.arange(100) % 10, np.ones(100))
+        few.columns.update({name: column[:100] for name, column in columns.items()})
+        few.penalties.update(_starting_from_a_head(few, [SIGNALS[name] for name in columns]))
+        weights = few.fit_stage(list(columns), rng)[0].weights
+        combined = sum(weights[name] * column for name, column in columns.items())
+        gaps.append(np.subtract(*(auroc(x[100:], correct[100:]) for x in (combined, head))))
+    assert np.mean(gaps) > -0.002 and min(gaps) > -0.008

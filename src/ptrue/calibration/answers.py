@@ -15,6 +15,7 @@ from ptrue.calibration import run_folder, sufficiency
 from ptrue.calibration.collect import Collector
 from ptrue.calibration.cost import estimate
 from ptrue.calibration.grader_choice import choose_grader
+from ptrue.calibration.head_choice import choose_heads, is_for_judge
 from ptrue.calibration.pipeline import Learned, learn
 from ptrue.calibration.sampling import Sample, require_untrained
 from ptrue.calibration.sufficiency import answer_source, cautions, has_long_answers
@@ -105,7 +106,8 @@ def calibrate(
     receives every row's answer and label, and a profile from the free signals before any paid one
     is tried. `grader` decides right and wrong where a row has no
     label. `by` names a column whose groups each get a threshold too. `head` is the folder of a
-    trained head, or several. If every row has sources, an observer's score is a signal too:
+    trained head, or several, for the model or the judge. A model that has a shipped profile starts
+    from that profile's head. If every row has sources, an observer's score is a signal too:
     `observer` names another than the shipped one. Replies are stored as they come, so calling
     again resumes.
     """
@@ -119,7 +121,9 @@ def calibrate(
     plan = Policy() if policy is None else read_policy(policy)
     prompt = PromptOptions(system, prompt_file, max_tokens, extra_body, seed)
     saved = read_heads(head)
-    trained = saved[0].head.spec if saved else None
+    given = [one.head for one in saved]
+    pair = judge and os.fspath(judge), model and os.fspath(model)
+    trained = next((one.spec for one in given if not is_for_judge(one, *pair)), None)
     folder, grader = None if data_dir is None else Path(data_dir), grader or grader_of(data)
     task = prompt.over(trained.task if trained else default_task(data, folder))
     if run_dir is not None:
@@ -158,7 +162,7 @@ def calibrate(
     second = open_judge(pool, judge, judge_base_url, None) if judge or not panel else None
     names = [panel] if isinstance(panel, str) else panel
     members = tuple(pool.other(name, judge_base_url, JUDGE_KEY) for name in names)
-    heads = open_heads([one.head for one in saved], backend, pool)
+    heads = open_heads(choose_heads(given, backend, second or backend, rows), backend, pool, second)
     opened = Observer.open(watcher, device, precision) if watcher else None
     setup = Setup(task, backend, second or backend, members, heads, opened, observing)
     steps: Sequence[PolicyStep] = assemble(PolicyStep(Rule(), setup, _UNFITTED), plan, pool)[0]
@@ -222,6 +226,8 @@ def calibrate(
         )
         # An ik head stays for `p_ik`, unless it would tie the profile to a folder.
         used = {"ik_head", *(name for step in steps for name in step.scorer.signals)}
+        if any("judge_head" in getattr(SIGNALS[name], "uses", ()) for name in used):
+            used.add("judge_head" if setup.judge is not backend else "true_head")
         routing = setup.ik_signal if steps[0].rule.min_p_ik else None
         carried = tuple(one.head for name, one in heads.items() if name in used or name == routing)
         probes = tuple(dict(step.probes) for step in steps)

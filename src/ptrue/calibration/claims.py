@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 
+from ptrue.calibration.claim_head import Scores, better_head
 from ptrue.calibration.collect import Collector
 from ptrue.calibration.sampling import Sample, require_untrained
 from ptrue.data.claim_labels import Labelled
@@ -20,6 +22,7 @@ from ptrue.stats import metrics
 from ptrue.stats.arrays import Draws, log_odds
 from ptrue.stats.calibrators import Calibrator, Platt, fit_best
 from ptrue.stats.conformal import Marked, conformal_bar, fewest_answers, filtered
+from ptrue.stats.linear import Linear
 
 T = TypeVar("T")
 
@@ -54,13 +57,22 @@ def learn_claims(
     _check_answers(answers, split := sample.split(rng))
     require_untrained(sample.rows, [setup.judge])
 
-    jobs = (_unfailing(judge_claims(setup, one.row)) for one in answers)
-    judged = collector.run(jobs, len(answers), "Judging claims")
-    examples = [Example(got.scores, one.labels) for got, one in zip(judged, answers, strict=True)]
-    fitting, certifying = ([examples[i] for i in part] for part in (split.fit, split.certify))
+    def scored(part: Sequence[Labelled], head: Linear | None) -> Scores:
+        jobs = (_unfailing(judge_claims(setup, one.row, head)) for one in part)
+        return [got.scores for got in collector.run(jobs, len(part), "Judging claims")]
+
+    def examples(part: Sequence[Labelled], scores: Scores) -> list[Example]:
+        return [Example(own, one.labels) for own, one in zip(scores, part, strict=True)]
+
+    first, second = ([answers[i] for i in part] for part in (split.fit, split.certify))
+    prompted = scored(first, None)
+    head, scores = better_head(collector, first, prompted, deepcopy(rng)) or (None, prompted)
+    fitting, certifying = examples(first, scores), examples(second, scored(second, head))
     scale = fit_scale(fitting, certifying, sample.draws.among(split.certify), risk, rng)
     judging = Judging.of(setup.judge, answers[0].row)
-    return StoredClaims(judging, float(risk), scale, _figures(examples, certifying, scale))
+    figures = _figures([*fitting, *certifying], certifying, scale)
+    weights = None if head is None else tuple(head.vector.tolist())
+    return StoredClaims(judging, float(risk), scale, figures, weights)
 
 
 def fit_scale(

@@ -3,6 +3,10 @@
 Ten folds keep related rows together. A free signal is kept if it beats chance by 2.5 standard
 errors, unless the others cross-validate clearly better without it. L2-regularised logistic
 regression combines the kept signals, and reads the probes' out-of-fold outputs.
+
+A trained head has already weighed the same token statistics and states on thousands of rows, and
+a few hundred could only spoil that. So its weight is left free, and theirs are held near zero
+unless the rows insist.
 """
 
 from collections.abc import Sequence
@@ -14,12 +18,16 @@ from ptrue.calibration.paid import Search, is_paid
 from ptrue.calibration.readings import Readings
 from ptrue.errors import InputError
 from ptrue.profiles.stats import SignalMetrics
+from ptrue.signals.heads import HeadSignal
 from ptrue.signals.observed import observe
-from ptrue.signals.signal import ProbeSignal, Signal
+from ptrue.signals.signal import FreeSignal, ProbeSignal, Signal
 from ptrue.stats.features import CLEAR_EVIDENCE, Features
 from ptrue.stats.fitting import Target
 from ptrue.stats.linear import Linear
 from ptrue.stats.probe import fit_probe
+
+# Penalties on the weight of a head, and on the others' if it ranks best here, or does not.
+_OF_A_HEAD, _BEHIND_A_HEAD, _BESIDE_A_HEAD = 0.5, 64.0, 16.0
 
 
 @dataclass(frozen=True)
@@ -41,7 +49,11 @@ def select_free(readings: Readings, signals: Sequence[Signal]) -> Selection:
             probes[signal.name], features.columns[signal.name] = fitted
         elif not is_paid(signal):
             readings.take(signal, range(len(attempts)), "Observing" if observe([signal]) else "")
-    kept = _helpful(features, [name for name in features.columns if readings.usable(name)])
+    usable = [name for name in features.columns if readings.usable(name)]
+    features.penalties.update(
+        _starting_from_a_head(features, [s for s in signals if s.name in usable])
+    )
+    kept = _helpful(features, usable)
     return Selection(
         probes, kept, [], {name: _metrics(readings, name) for name in features.columns}
     )
@@ -92,6 +104,15 @@ def _metrics(
         missing=len(missing),
         reason=missing[0].reason if missing else None,
     )
+
+
+def _starting_from_a_head(features: Features, signals: Sequence[Signal]) -> dict[str, float]:
+    alike = [s.name for s in signals if isinstance(s, FreeSignal | ProbeSignal | HeadSignal)]
+    if "true_head" not in alike or features.evidence("true_head", []) <= CLEAR_EVIDENCE:
+        return {}
+    leads = max(alike, key=lambda name: features.auroc(name) or 0) == "true_head"
+    others = _BEHIND_A_HEAD if leads else _BESIDE_A_HEAD
+    return dict.fromkeys(alike, others) | {"true_head": _OF_A_HEAD}
 
 
 def _helpful(features: Features, names: list[str]) -> list[str]:

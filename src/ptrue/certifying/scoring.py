@@ -19,7 +19,7 @@ from ptrue.guard.routing import shipped_for
 from ptrue.models.protocol import ANY_MODEL
 from ptrue.observer.findings import ScoredSpan, spans_from
 from ptrue.profiles.observers import ObserverSource, plain_profile, read_observer, shipped
-from ptrue.profiles.profile import SHIPPED, Profile, StoredProfile, read_profile
+from ptrue.profiles.profile import OBSERVING, Profile, StoredProfile, read_profile
 from ptrue.stats.arrays import Floats
 
 
@@ -49,7 +49,7 @@ def open_log(
         scorer = trained or plain_profile(heads=heads)
     if is_export(table) and "scorer" in table.columns:
         keys = [as_text(record["scorer"]).strip().removeprefix("'") for record in table.records]
-        for one in [scorer] if scorer else map(shipped, SHIPPED):
+        for one in [scorer] if scorer else map(shipped, OBSERVING):
             own = one.scorer_key
             for key, _ in Counter(key for key in keys if key.startswith(own)).most_common(1):
                 release = key.partition("/")[2] or None

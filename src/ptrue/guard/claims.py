@@ -43,7 +43,8 @@ def claims(gate: Gate, row: Row, calibration: CalibrationSource | None = None) -
             "would mean nothing. Use the original judge, or run `ptrue claims --fit` on this one."
         )
     try:
-        judged, cost = yield from metered(judge_claims(gate.setup, row))
+        head = fitted.head_for(row) if fitted else None
+        judged, cost = yield from metered(judge_claims(gate.setup, row, head))
     except InputError as error:
         raise _Unfit(str(error)) from None
 

@@ -326,7 +326,8 @@ def calibrate_claims(
 
     Of answers drawn like these, at most `risk` keep a claim that these labels would call false, on
     average over calibration sets. Half of the answers fit the scale and the others set the
-    threshold. Replies are stored as they come, so calling again resumes.
+    threshold. With a local judge and no contexts, the first half also trains a head, which replaces
+    the verdicts if it ranks better. Replies are stored as they come, so calling again resumes.
 
     For each of those n answers, take the highest confidence of a false claim. Only claims above the
     ceil((n + 1)(1 - risk))-th smallest of these are kept, and none under 0.5. With conversations of

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from ptrue.errors import InputError
@@ -21,7 +20,7 @@ from ptrue.policy.spec import Policy, PolicySource, Rule, read_policy
 from ptrue.profiles.assembly import assemble, changed_model, open_judge, open_panel, stored_policy
 from ptrue.profiles.heads import HeadSource, beside_profile, open_heads, read_heads
 from ptrue.profiles.observers import ObserverSource, read_observer, shipped, shipped_heads
-from ptrue.profiles.profile import Profile, StoredProfile, read_profile
+from ptrue.profiles.profile import DEFAULT, Profile, StoredProfile, read_profile
 from ptrue.signals.availability import raw_scorer
 from ptrue.signals.catalogue import SIGNALS, find_signals, require_added
 from ptrue.signals.knowing import has_p_ik
@@ -30,7 +29,7 @@ from ptrue.signals.signal import ProbeSignal, Setup, Signal
 from ptrue.signals.task import AS_SENT, SELF_SCORING, SHORT_ANSWERS
 from ptrue.signals.task_options import PromptOptions
 
-SHIPPED_PROFILE = Path(__file__).parents[1] / "profiles/default.ptrue"
+SHIPPED_PROFILE = DEFAULT
 
 
 def load(
@@ -103,7 +102,7 @@ def load(
     if spec and not observing and not is_same(backend, spec.model):
         raise changed_model(spec.model, backend)
     second = open_judge(pool, judge, judge_base_url, spec)
-    heads = open_heads(beside_profile(given, stored) if stored else given, backend, pool)
+    heads = open_heads(beside_profile(given, stored) if stored else given, backend, pool, second)
     panel = open_panel(pool, judge_base_url, stored)
     read_in = precision or (spec.observer_precision if spec else None)
     opened = Observer.open(watcher, device, read_in) if watcher else None

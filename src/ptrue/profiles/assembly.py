@@ -129,7 +129,7 @@ def _escalation(
             f"{order.profile} was calibrated with another judge than this guard's. "
             "Escalate to its model instead, and calibrate the policy as a whole."
         )
-    setup = replace(setup, heads=open_heads(profile.heads, model, pool))
+    setup = replace(setup, heads=open_heads(profile.heads, model, pool, setup.judge))
     if profile.observer:
         opened = Observer.open(
             profile.observer, pool.options.device, profile.spec.observer_precision

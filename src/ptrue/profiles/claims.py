@@ -5,7 +5,8 @@ import os
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import Field, TypeAdapter
+import numpy as np
+from pydantic import Field, FiniteFloat, TypeAdapter
 
 from ptrue.data.records import Row
 from ptrue.errors import InputError
@@ -13,8 +14,9 @@ from ptrue.files import expanded, write_whole
 from ptrue.formats import require_version, undamaged
 from ptrue.models.protocol import Choose, Identity, Model
 from ptrue.stats.calibrators import Calibrator
+from ptrue.stats.linear import Linear
 
-VERSION = 1
+VERSION = 2
 _FORMAT = "ptrue-claims"
 _MOST_BYTES = 8 * 2**20
 
@@ -66,6 +68,11 @@ class StoredClaims:
     risk: _Share
     scale: Scale
     figures: Figures
+    head: tuple[FiniteFloat, ...] | None = None
+    """From version 2: the weights, and then the bias, of a head that replaces the verdicts."""
+
+    def head_for(self, row: Row) -> Linear | None:
+        return Linear.of(np.array(self.head)) if self.head and not row.context else None
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,7 @@ class ClaimCalibration:
             "judge": self._stored.judging.judge.name,
             "target_risk": self._stored.risk,
             "threshold": self._stored.scale.threshold,
+            "trained_head": self._stored.head is not None,
             **vars(self._stored.figures),
         }
 
@@ -92,7 +100,7 @@ class ClaimCalibration:
         return text.format_map(self.to_dict())
 
     def __str__(self) -> str:
-        judging, risk, scale, figures = vars(self._stored).values()
+        judging, risk, scale, figures, head = vars(self._stored).values()
         lines = [
             f"Calibrated {judging.judge.name} on {figures.fit_answers:,} answers, "
             f"and set the threshold on {figures.certify_answers:,} others.",
@@ -102,6 +110,8 @@ class ClaimCalibration:
             f"That keeps {figures.share_kept:.0%} of the claims, "
             f"and leaves {figures.share_emptied:.0%} of the answers with none.",
         ]
+        if head:
+            lines.append("A head that was trained on these labels beat the judge's own verdicts.")
         if figures.auroc is not None:
             lines.append(f"The claims' AUROC is {figures.auroc:.2f}, where 0.5 is chance.")
         if figures.share_kept < 0.1:

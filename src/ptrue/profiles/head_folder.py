@@ -27,9 +27,11 @@ _MOST_BYTES = 256 * 2**20
 class SavedHead:
     folder: Path
     head: Head
-    trained_on: frozenset[int]
-    """The questions' digests."""
     report: dict[str, Any]
+
+    @property
+    def trained_on(self) -> frozenset[int]:
+        return self.head.trained_on
 
 
 @dataclass(frozen=True)
@@ -67,8 +69,9 @@ def read_head(path: str | os.PathLike[str]) -> SavedHead:
         require_version(json.loads(text)["version"], VERSION, folder)
         document = TypeAdapter(_Document).validate_json(text)
         arrays = safetensors.numpy.load((folder / _ARRAYS).read_bytes())
-        head = Head(_in(folder.resolve(), document.terms), Linear.of(arrays["readout"]))
-        return SavedHead(folder, head, frozenset(arrays["trained_on"].tolist()), document.report)
+        spec, trained_on = _in(folder.resolve(), document.terms), arrays["trained_on"].tolist()
+        head = Head(spec, Linear.of(arrays["readout"]), frozenset(trained_on))
+        return SavedHead(folder, head, document.report)
 
 
 def _in(folder: Path, spec: HeadSpec) -> HeadSpec:

@@ -12,7 +12,7 @@ from ptrue.models.opening import open_embedder
 from ptrue.models.pool import LOCAL, ModelPool, is_same
 from ptrue.models.protocol import Model
 from ptrue.profiles.head_folder import SavedHead, read_head
-from ptrue.profiles.profile import StoredProfile
+from ptrue.profiles.profile import DEFAULT, SHIPPED, StoredProfile, read_profile
 from ptrue.signals.head_features import EMBEDDER, FeatureExtractor
 from ptrue.signals.heads import Head, OpenHead
 
@@ -52,8 +52,18 @@ def beside_profile(given: Sequence[Head], profile: StoredProfile) -> list[Head]:
     return [*added, *own.values()]
 
 
-def open_heads(heads: Sequence[Head], model: Model, pool: ModelPool) -> dict[str, OpenHead]:
-    for spec in (head.spec for head in heads):
+def shipped_head(model: Model) -> Head | None:
+    """The `true` head of a shipped profile, if one is for these very weights."""
+    profiles = () if model.remote else map(read_profile, (DEFAULT, SHIPPED["smollm3"]))
+    heads = (head for profile in profiles for head in profile.heads if head.spec.kind == "true")
+    return next((head for head in heads if is_same(model, head.spec.model)), None)
+
+
+def open_heads(
+    heads: Sequence[Head], answerer: Model, pool: ModelPool, judge: Model | None = None
+) -> dict[str, OpenHead]:
+    owners = [judge if head.spec.of_judge and judge else answerer for head in heads]
+    for spec, model in zip((head.spec for head in heads), owners, strict=True):
         if not is_same(model, spec.model):
             other = "other files of that name" if model.name == spec.model.name else model.name
             raise InputError(
@@ -63,7 +73,7 @@ def open_heads(heads: Sequence[Head], model: Model, pool: ModelPool) -> dict[str
     embeds = [head.spec.mode == "embedding" for head in heads]
     embedder = open_embedder(EMBEDDER, device=pool.options.device) if any(embeds) else None
     opened = {}
-    for head, embedding in zip(heads, embeds, strict=True):
+    for head, model, embedding in zip(heads, owners, embeds, strict=True):
         extractor = FeatureExtractor(head.spec.kind, head.spec.mode, _tuned(head, model, pool))
         extractor = replace(extractor, embedder=embedder if embedding else None)
         opened[head.spec.signal] = OpenHead(head, extractor)

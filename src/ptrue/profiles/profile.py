@@ -10,7 +10,8 @@ It is a zip of at most 256 MiB unpacked:
 - `probes.safetensors`: One vector for each probe, its bias last. Those of a policy's later steps
   are named `1/p_ik` and so on. Under `familiar/` are the mean hidden state and hashed word counts
   of the fitting questions. Under `observer/` are an observer's heads, and digests of the questions
-  that they were trained on.
+  that they were trained on. Trained heads are under `heads/`, and their questions' digests under
+  `trained_on/`.
 
 A profile of version 1 to 3 does not record whether its rows had contexts, so it is taken to have
 had none unless it measured `support`, `claim_support` or `tool_call`.
@@ -53,11 +54,13 @@ from ptrue.stats.familiarity import Familiarity
 from ptrue.stats.linear import Linear
 
 VERSION = 6
-SHIPPED = {name: Path(__file__).with_name(f"{name}.ptrue") for name in ("grounded", "tools")}
+OBSERVING = ("grounded", "tools")
+SHIPPED = {name: Path(__file__).with_name(f"{name}.ptrue") for name in (*OBSERVING, "smollm3")}
+DEFAULT = Path(__file__).with_name("default.ptrue")
 IN_FOLDER = "observer.ptrue"
 """The profile in a folder from `ptrue train observer`."""
 _OBSERVER = "observer"
-_HEADS = "heads/"
+_HEADS, _TRAINED_ON = "heads/", "trained_on/"
 _FAMILIAR = "familiar/"
 _MOST_BYTES = 256 * 2**20
 
@@ -177,6 +180,8 @@ class StoredProfile:
             for name, probe in probes.items()
         }
         arrays |= {_HEADS + head.spec.signal: head.readout.vector for head in self.heads}
+        for head in (head for head in self.heads if head.trained_on):
+            arrays[_TRAINED_ON + head.spec.signal] = np.array(sorted(head.trained_on), np.uint64)
         if self.familiarity:
             arrays |= {_FAMILIAR + name: array for name, array in vars(self.familiarity).items()}
         return arrays | (under(_OBSERVER, self.observer.arrays) if self.observer else {})
@@ -248,7 +253,7 @@ def read_profile(source: Profile | str | os.PathLike[str]) -> StoredProfile:
     if not path.is_file():
         raise InputError(
             f"There is no profile at {path}. Check the path, or make one with `ptrue calibrate`. "
-            f"The shipped ones are {' and '.join(SHIPPED)}."
+            f"The shipped ones are {', '.join(SHIPPED)}."
         )
     remedy = "Restore it from a copy, or run `ptrue calibrate` again."
     with undamaged(f"{path} is damaged, or is not a profile", remedy):
@@ -269,7 +274,10 @@ def _checked(document: _Document, arrays: bytes) -> StoredProfile:
     vectors, spec = safetensors.numpy.load(arrays), document.terms
     if not all(np.isfinite(vector).all() for vector in vectors.values()):
         raise ValueError("a weight is not a finite number")
-    carried = {t.signal: Head(t, Linear.of(vectors[_HEADS + t.signal])) for t in document.heads}
+    carried = {}
+    for one in document.heads:
+        digests = frozenset(map(int, vectors.get(_TRAINED_ON + one.signal, ())))
+        carried[one.signal] = Head(one, Linear.of(vectors[_HEADS + one.signal]), digests)
     reader = document.observer
     observer = ObserverHeads.of(reader, within(_OBSERVER, vectors)) if reader else None
     probes = []

@@ -35,6 +35,8 @@ def _lack(resource: Resource, setup: Setup, given: bool) -> str | None:
         return None if classifier.is_installed() else "the NLI model needs the `local` extra"
     if resource == "observer":
         return None if classifier.is_installed() else "the observer needs the `local` extra"
+    if resource == "judge_head":
+        return None if setup.judge_head else "the judge has no head from `ptrue train true`"
     if resource == "panel":
         return None if set(setup.panel) - {setup.judge} else NO_PANEL
     operations = setup.model.operations
@@ -55,13 +57,24 @@ def default_signals(rows: Sequence[Row], setup: Setup | None = None) -> list[Sig
         "with_context": all(row.context for row in rows),
         "with_sources": bool(setup and setup.observer),
         "with_panel": bool(setup and setup.panel),
+        "with_second": bool(setup and _has_second_model(rows, setup)),
         "on_request": False,
     }
-    offered = (
-        s for s in SIGNALS.values() if s not in heads.SIGNALS or (setup and s.name in setup.heads)
-    )
+    offered = (s for s in SIGNALS.values() if _has_its_head(s, setup))
     usual = [s for s in offered if not isinstance(s, PaidSignal) or wanted[s.applies]]
     return [*usual, STATED] if setup and setup.judge.self_scoring else usual
+
+
+def _has_second_model(rows: Sequence[Row], setup: Setup) -> bool:
+    """Another judge, or a local model that reads given answers."""
+    given = all(row.answer is not None for row in rows) and not setup.model.remote
+    return setup.judge is not setup.model or given
+
+
+def _has_its_head(signal: Signal, setup: Setup | None) -> bool:
+    if isinstance(signal, PaidSignal) and "judge_head" in signal.uses:
+        return bool(setup and setup.judge_head)
+    return signal not in heads.SIGNALS or bool(setup and signal.name in setup.heads)
 
 
 def available(signals: Sequence[Signal], setup: Setup, given: bool) -> tuple[list[Signal], str]:

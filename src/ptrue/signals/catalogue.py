@@ -12,7 +12,7 @@ from ptrue.signals.signal import PaidSignal, Signal
 
 _FILES = (
     *("tokens", "knowing", "samples", "p_true", "verbalised", "support", "tool_call"),
-    *("panel", "meaning", "claims", "heads", "stated", "observed"),
+    *("panel", "meaning", "claims", "heads", "stated", "observed", "second_opinion"),
 )
 _MODULES = [import_module(f"{__package__}.{name}") for name in _FILES]
 SIGNALS: dict[str, Signal] = {one.name: one for module in _MODULES for one in module.SIGNALS}

@@ -10,9 +10,11 @@ from ptrue.errors import InputError, PtrueError
 from ptrue.models.jobs import together
 from ptrue.models.protocol import Job, Missing, ModelOutput
 from ptrue.observer.findings import ScoredSpan, Spanned
+from ptrue.signals.claim_head import claim_states, head_score
 from ptrue.signals.measuring import attempt_row
 from ptrue.signals.signal import Attempt, Setup, Unmeasurable, verdict_signal
 from ptrue.signals.support import best_verdict, transcript, worked
+from ptrue.stats.linear import Linear
 
 TRUE = "Is the claim true?"
 SUPPORTED = "Does the context support the claim?"
@@ -76,8 +78,8 @@ class Judged:
     served_as: frozenset[str]
 
 
-def judge_claims(setup: Setup, row: Row) -> Job[Judged]:
-    """Calibration scores its answers with this very job."""
+def judge_claims(setup: Setup, row: Row, head: Linear | None = None) -> Job[Judged]:
+    """Calibration scores its answers with this very job. A head takes the verdicts' place."""
     answer = row.answer
     if answer is None:
         written = yield from attempt_row(row, setup)
@@ -87,7 +89,10 @@ def judge_claims(setup: Setup, row: Row) -> Job[Judged]:
     spans = claim_spans(answer)
     attempt = Attempt(row, setup, answer, ModelOutput(text=answer))
     queries = (TRUE, SUPPORTED) if row.context else (TRUE,)
-    asked = yield from together([verdicts(attempt, spans, query) for query in queries])
+    if head:
+        asked = [[head_score(head, one) for one in (yield from claim_states(attempt, spans))]]
+    else:
+        asked = yield from together([verdicts(attempt, spans, query) for query in queries])
     return Judged(
         answer,
         spans,

@@ -9,7 +9,7 @@ from ptrue.data.records import Row
 from ptrue.models.jobs import recorded
 from ptrue.models.protocol import Identity, Job, Missing, Model, ModelOutput
 from ptrue.signals.head_features import TUNED, FeatureExtractor, Kind, Mode
-from ptrue.signals.signal import Attempt, PaidSignal, Signal, Unmeasurable
+from ptrue.signals.signal import Attempt, HeadReader, PaidSignal, Signal, Unmeasurable
 from ptrue.signals.task import Task
 from ptrue.stats.arrays import sigmoid
 from ptrue.stats.linear import Linear
@@ -25,6 +25,8 @@ class HeadSpec:
     task: Task
     tuned: Identity | None = None
     """The trained copy of the model, in the modes that have one."""
+    of_judge: bool = False
+    """In a profile: whether its model is the judge, and not the one that answers."""
 
     def __post_init__(self) -> None:
         if (self.mode in TUNED) != (self.tuned is not None):
@@ -32,6 +34,8 @@ class HeadSpec:
 
     @property
     def signal(self) -> str:
+        if self.of_judge:
+            return "judge_head"
         return f"tuned_{self.kind}_head" if self.tuned else f"{self.kind}_head"
 
 
@@ -40,6 +44,8 @@ class Head:
     spec: HeadSpec
     readout: Linear
     """From the flattened features to calibrated log-odds."""
+    trained_on: frozenset[int] = frozenset()
+    """The questions' digests. A profile before version 6 does not hold them."""
 
     def same_as(self, other: "Head") -> bool:
         """Wherever its folder may have moved."""
@@ -87,10 +93,23 @@ class HeadSignal(Signal):
 
 def read_head(name: str, attempt: Attempt) -> Job[float]:
     setup, row = attempt.setup, replace(attempt.row, answer=attempt.answer)
-    if (head := setup.heads.get(name)) is None:
+    return head_reading(
+        attempt, setup.heads.get(name), setup.model, setup.task, row, attempt.reading
+    )
+
+
+def head_reading(
+    attempt: Attempt,
+    head: HeadReader | None,
+    model: Model,
+    task: Task,
+    row: Row,
+    reading: ModelOutput | None,
+) -> Job[float]:
+    """Any calls that it makes count as the attempt's."""
+    if head is None:
         raise Unmeasurable(NO_HEAD)
-    job = head.probability(setup.model, setup.task, row, attempt.reading)
-    value, calls = yield from recorded(job)
+    value, calls = yield from recorded(head.probability(model, task, row, reading))
     attempt.calls.update(calls)
     if isinstance(value, Missing):
         raise Unmeasurable(value.reason)

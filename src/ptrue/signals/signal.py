@@ -24,7 +24,13 @@ from ptrue.signals.task import Task
 
 Scale = Literal["probability", "share", "logprob", "entropy", "group_entropy", "score"]
 Resource = Literal[
-    "answer_logprobs", "sample_logprobs", "text_likelihood", "nli", "panel", "observer"
+    "answer_logprobs",
+    "sample_logprobs",
+    "text_likelihood",
+    "nli",
+    "panel",
+    "observer",
+    "judge_head",
 ]
 """What a signal may need besides a judge. The first three come from the answerer."""
 
@@ -60,6 +66,10 @@ class Setup:
     def ik_signal(self) -> str | None:
         """That of the head which gives P(IK) before an answer."""
         return next((name for name in self.heads if name.endswith("ik_head")), None)
+
+    @property
+    def judge_head(self) -> HeadReader | None:
+        return self.heads.get("true_head" if self.judge is self.model else "judge_head")
 
 
 @dataclass(frozen=True)
@@ -167,9 +177,9 @@ class PaidSignal(Signal):
     measure: Measure
     needs: type[Request] | None = None
     """An operation that the judge must have. None if the judge is never asked."""
-    applies: Literal["always", "with_context", "with_sources", "with_panel", "on_request"] = (
-        "always"
-    )
+    applies: Literal[
+        "always", "with_context", "with_sources", "with_panel", "with_second", "on_request"
+    ] = "always"
     """When `calibrate` tries it without being asked to."""
     uses: tuple[Resource, ...] = ()
     factors: tuple[str, ...] = ()

@@ -1,14 +1,15 @@
 """The fitting rows as a table of features, and the stages that can be fitted on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ptrue.stats.arrays import Floats, Ints, sigmoid
 from ptrue.stats.calibrators import Calibrator, fit_best
-from ptrue.stats.linear import fit_combiner, out_of_fold
+from ptrue.stats.linear import COMBINER_PENALTY, Linear, fit_combiner, out_of_fold
 from ptrue.stats.metrics import auroc, log_loss
 from ptrue.stats.prospects import evidence_of
 
@@ -34,6 +35,8 @@ class Features:
     weights: Floats
     columns: dict[str, Floats] = field(default_factory=dict)
     """NaN where a signal is missing or was not measured. Probes' columns are out of fold."""
+    penalties: dict[str, float] = field(default_factory=dict)
+    """On the weights of those columns that are trusted more, or less, than usual."""
 
     def rows_with(self, names: Sequence[str]) -> NDArray[np.bool_]:
         return np.asarray(~np.isnan(self._matrix(names)).any(axis=1))
@@ -53,7 +56,9 @@ class Features:
         """These signals combined, out of fold. NaN in rows that lack one of them."""
         rows, outputs = self.rows_with(names), np.full(len(self.correct), np.nan)
         matrix = self._matrix(names)[rows]
-        outputs[rows] = out_of_fold(fit_combiner, matrix, self.correct[rows], self.folds[rows])
+        outputs[rows] = out_of_fold(
+            self._combiner(names), matrix, self.correct[rows], self.folds[rows]
+        )
         return outputs
 
     def loss(self, names: Sequence[str]) -> float:
@@ -69,13 +74,17 @@ class Features:
     def fit_stage(self, names: Sequence[str], rng: np.random.Generator) -> tuple[Stage, Floats]:
         """The stage, and each row's out-of-fold confidence under it."""
         rows, outputs = self.rows_with(names), self.log_odds(names)
-        combiner = fit_combiner(self._matrix(names)[rows], self.correct[rows])
+        combiner = self._combiner(names)(self._matrix(names)[rows], self.correct[rows])
         # The weights set how often a score is right, which is the calibrator's business alone.
         chosen = self.typical(rows)
         calibrator = fit_best(outputs[chosen], self.correct[chosen], rng, self.groups[chosen])
         outputs[rows] = calibrator(outputs[rows])
         weights = dict(zip(names, combiner.weights.tolist(), strict=True))
         return Stage(weights, combiner.bias, calibrator), outputs
+
+    def _combiner(self, names: Sequence[str]) -> Callable[[Floats, Floats], Linear]:
+        penalty = np.array([self.penalties.get(name, COMBINER_PENALTY) for name in names])
+        return partial(fit_combiner, penalty=penalty)
 
     def _matrix(self, names: Sequence[str]) -> Floats:
         return np.column_stack([self.columns[name] for name in names])

@@ -12,7 +12,7 @@ from ptrue.stats.arrays import Floats, Ints, as_labels, as_numbers, require_both
 
 # A Gaussian prior on each standardised weight, with a standard deviation of 0.5. Signals are
 # strongly correlated, and this shares the weight among them.
-_COMBINER_PENALTY = 4.0
+COMBINER_PENALTY = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +44,10 @@ class Linear:
 
 
 def fit_combiner(
-    X: ArrayLike, correct: ArrayLike, rng: np.random.Generator | None = None
+    X: ArrayLike,
+    correct: ArrayLike,
+    rng: np.random.Generator | None = None,
+    penalty: float | Floats = COMBINER_PENALTY,
 ) -> Linear:
     """L2-regularised logistic regression on standardised columns; a constant one gets no weight.
 
@@ -53,10 +56,10 @@ def fit_combiner(
     matrix = _as_matrix(X)
     labels = as_labels(correct, len(matrix))
     require_both(labels.sum(), len(labels), "combining signals")
-    return fit_logistic(matrix, labels, _COMBINER_PENALTY)
+    return fit_logistic(matrix, labels, penalty)
 
 
-def fit_logistic(matrix: Floats, targets: Floats, penalty: float) -> Linear:
+def fit_logistic(matrix: Floats, targets: Floats, penalty: float | Floats) -> Linear:
     """Minimise summed log loss + penalty / 2 * |standardised weights|², by Newton's method."""
     mean, factor = standardiser(matrix)
     design = np.column_stack([(matrix - mean) * factor, np.ones(len(matrix))])

@@ -13,7 +13,7 @@ from ptrue.errors import InputError
 
 REPOSITORY = "mandarjoshi/trivia_qa"
 PROFILE_ROWS = 1000
-"""The first rows of dev made the shipped profile, so nothing is tested on them."""
+"""The shipped profiles were designed and fitted on the first rows of dev, which test nothing."""
 _SPLITS = {"dev": "validation", "train": "train"}
 _UNORDERED = ("dpr-", "evouna-", "flashrag-")
 """The ids of copies that do not put the main answer first. An alias is no example of a reply."""

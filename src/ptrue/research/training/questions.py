@@ -65,7 +65,8 @@ class Questions:
 @dataclass(frozen=True)
 class QuestionOptions:
     test: Data = ()
-    limit: int | None = None
+    limit: int | Mapping[str, int] | None = None
+    """Of each source, or by its name."""
     test_limit: int | None = None
     columns: Mapping[str, str] | None = None
     data_dir: str | os.PathLike[str] | None = None
@@ -84,12 +85,15 @@ def load_questions(
     `test_limit` is 1,000, or `limit` if that is less. `judge` is for the grader of that name.
     """
     test, limit, test_limit, columns, data_dir, prompt = vars(options).values()
-    for name, value in (("limit", limit), ("test_limit", test_limit)):
+    sources, test_sources = _listed(data), _listed(test)
+    limits = limit if isinstance(limit, Mapping) else dict.fromkeys(sources, limit)
+    for name, value in (*(("limit", n) for n in limits.values()), ("test_limit", test_limit)):
         if value is not None:
             require_count(value, name)
-    test_limit = test_limit or min(limit or _TEST_LIMIT, _TEST_LIMIT)
+    if stray := sorted(limits.keys() - set(sources)):
+        raise InputError(f"There is a limit for {stray[0]}, which is not in the data. Remove it.")
+    test_limit = test_limit or min([_TEST_LIMIT, *filter(None, limits.values())])
     folder = None if data_dir is None else Path(data_dir)
-    sources, test_sources = _listed(data), _listed(test)
     if not sources:
         raise InputError("There is nothing to train on. Name a file of questions or a benchmark.")
     named = dict.fromkeys([*sources, *test_sources])
@@ -112,7 +116,7 @@ def load_questions(
         return [Question(item, suite.name, task, marker) for item in items]
 
     questions = Questions(
-        [one for source in sources for one in read(source, "train", limit)],
+        [one for source in sources for one in read(source, "train", limits.get(source))],
         [one for source in test_sources or sources for one in read(source, "test", test_limit)],
     )
     _require_apart(questions)

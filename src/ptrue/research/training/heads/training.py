@@ -42,7 +42,7 @@ def train_head(
     samples: int | None = None,
     greedy: bool = False,
     test: Data = (),
-    limit: int | None = None,
+    limit: int | Mapping[str, int] | None = None,
     test_limit: int | None = None,
     system: str | None = None,
     prompt_file: str | os.PathLike[str] | None = None,
@@ -71,7 +71,8 @@ def train_head(
     An `ik` head predicts from the question alone the share of `samples` (30) that are right, and
     `greedy` counts the greedy answer among them. A `true` head judges an answer, and learns from
     the greedy one and `samples` (4) more. With no samples, both learn from the greedy answer.
-    `data` and `test` are files or benchmarks, one or several. Calling again resumes.
+    `data` and `test` are files or benchmarks, one or several, and `limit` is for each of them, or
+    by name. Calling again resumes.
 
     It needs at least 40 questions. `epochs` (2), `batch_size` (8) and `learning_rate` (2e-4 for an
     adapter of rank 16, and 1e-5 in full) are for the modes that tune. Those keep a tenth of the
