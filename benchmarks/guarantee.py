@@ -11,7 +11,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,11 @@ from benchmarks.gated_traffic import audit, released_risk
 from benchmarks.options import positive
 from benchmarks.traffic import (
     Kind,
+    by_outcome,
     draw,
     logged,
     popular,
+    simulated_heads,
     simulated_models,
     simulated_observer,
     slope,
@@ -51,6 +53,8 @@ class Setting:
     """Whether they are logged answers, which the shipped observer's head scores."""
     frozen: bool = False
     """Whether `certify` makes the profile, in place of `calibrate`."""
+    headed: bool = False
+    """Whether the models have shipped heads."""
     mode: str | None = None
     """That of a gateway whose audits are certified, and which then serves the profile."""
 
@@ -77,6 +81,11 @@ SETTINGS = {
     ),
     "policy": Setting(with_second_model(slope(1, 0.05, 0.7)), options={"policy": ESCALATE}),
     "routed": Setting(with_second_model(_POPULAR_WRONG), options={"policy": ROUTE}),
+    "second-model": Setting(
+        by_outcome(_POPULAR_WRONG, second_wrong=0.2),
+        options={"judge": "large", "signals": "true_head,likelihood,judge_agreement,judge_head"},
+        headed=True,
+    ),
     "export": Setting(_AUDITED, audited=True),
     "export-policy": Setting(_AUDITED, options={"policy": ESCALATE}, audited=True),
     "observer": Setting(_POPULAR_WRONG, observed=True),
@@ -97,6 +106,7 @@ def run(setting: Setting, seed: int) -> tuple[float, float]:
         tempfile.TemporaryDirectory() as folder,
         patch.dict(os.environ, PTRUE_CACHE_DIR=folder),
         simulated_observer() if setting.observed else simulated_models(),
+        simulated_heads() if setting.headed else nullcontext(),
     ):
         kinds = setting.kinds
         rows = draw(kinds, setting.conversations, rng)

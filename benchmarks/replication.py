@@ -84,9 +84,9 @@ RUNS = {
         heads=[Head(LARGEST, 70, ("triviaqa", "gsm8k"), samples=0)],
     ),
     "p-ik-models": Run(
-        {"triviaqa": 250},
+        {"triviaqa": 200},
         Shown(("models",)),
-        {"samples": 1, "precision": "int8"},
+        {"samples": 3, "precision": "int8"},
         heads=[Head(name, 700, samples=0, precision="int8") for name in (LARGEST, SMOLLM3)],
     ),
     "more/multiple-choice": Run(

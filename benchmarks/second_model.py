@@ -21,7 +21,7 @@ from ptrue.models.opening import DEFAULT_MODEL
 from ptrue.signals.catalogue import SIGNALS
 
 SYSTEMS = {"gpt35": "GPT-3.5", "gpt4": "GPT-4"}
-USED = ("judge_agreement", "judge_confidence", "judge_dissent", "judge_head")
+USED = ("judge_agreement", "judge_confidence", "judge_head")
 
 
 def answers(start: int) -> list[dict[str, Any]]:

@@ -68,6 +68,17 @@ def with_second_model(kinds: Sequence[Kind]) -> list[Kind]:
     ]
 
 
+def by_outcome(kinds: Sequence[Kind], second_wrong: float) -> list[Kind]:
+    """Split by which models are right, for a signal that compares their answers."""
+    return [
+        replace(k, share=k.share * first * second, wrong=(a, b))
+        for k in kinds
+        for a, first in enumerate((1 - k.wrong[0], k.wrong[0]))
+        for b, second in enumerate((1 - second_wrong, second_wrong))
+        if first
+    ]
+
+
 def draw(
     kinds: Sequence[Kind], conversations: int, rng: np.random.Generator
 ) -> list[dict[str, Any]]:
@@ -95,7 +106,7 @@ def true_risk(
     guard: ptrue.Guard, kinds: Sequence[Kind], observed: bool = False
 ) -> tuple[float, float]:
     """The share of all answers that are accepted and certified, and the share of those wrong."""
-    asked = [kind.question(0, (True, True)) for kind in kinds]
+    asked = [kind.question(0, [observed or x < 1 for x in kind.wrong]) for kind in kinds]
     if observed:
         results = guard.score_file([{"question": q, **logged(q)} for q in asked], progress=False)
     else:
@@ -142,6 +153,30 @@ class Simulated:
         surprise = math.exp(int(digits[2 * own :][:2]) / 10 - 3)
         text = getattr(request, "text", answer)
         return _Output(text=text, tokens=(1,), logprobs=(-surprise, 0.0), greedy=text == answer)
+
+
+class WithStates(Simulated):
+    """Its states say nothing."""
+
+    def _reply(self, request: Any) -> Any:
+        reply, states = super()._reply(request), np.ones((1, 1), np.float16)
+        entropies = tuple(-value for value in reply.logprobs)
+        return replace(reply, entropies=entropies, prompt_states=states, reply_states=states)
+
+
+@contextmanager
+def simulated_heads() -> Iterator[None]:
+    """Each model has a shipped head, which reads only the answer's likelihood."""
+    from ptrue.signals.heads import Head, HeadSpec
+    from ptrue.signals.task import SHORT_ANSWERS
+    from ptrue.stats.linear import Linear
+
+    def shipped(model: Any) -> Head:
+        spec = HeadSpec("true", "frozen", model.identity, model.precision, SHORT_ANSWERS)
+        return Head(spec, Linear(np.eye(7)[2], 0.0))
+
+    with patch(_OPENER, WithStates), patch("ptrue.calibration.head_choice.shipped_head", shipped):
+        yield
 
 
 class SimulatedEmbedder:

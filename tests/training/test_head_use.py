@@ -177,7 +177,7 @@ def test_a_second_model_judges_a_hosted_model_s_logged_answers(shipped, given, t
             for row, x in zip(rows, right, strict=True)
         ]
 
-    names = ["judge_agreement", "judge_confidence", "judge_dissent", "judge_head"]
+    names = ["judge_agreement", "judge_confidence", "judge_head"]
     with StubServer() as stub:
         hosted = {"model": "hosted", "base_url": stub.base_url}
         local = {"judge": "scripted", "judge_base_url": "local", "head": given}

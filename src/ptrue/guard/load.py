@@ -66,6 +66,7 @@ def load(
     `head` is the folder of a trained head, or several. With no profile, a head gives the
     confidence, under the model and prompt that it was trained for.
 
+    The shipped profile "smollm3" is for SmolLM3-3B, a stronger model than the default.
     The shipped profiles "grounded" and "tools" judge any model's answers with an observer, a small
     local model. `observer` names another: a trained one's folder, or a classifier or tagger.
     """

@@ -35,10 +35,6 @@ def _confidence(attempt: Attempt) -> Job[float]:
     return (yield from _read(attempt, own, reading))
 
 
-def _dissent(attempt: Attempt) -> Job[float]:
-    return (1 - (yield from _agreement(attempt))) * (yield from _confidence(attempt))
-
-
 def _read(attempt: Attempt, answer: str, reading: ModelOutput | None = None) -> Job[float]:
     setup, row = attempt.setup, replace(_asked(attempt.row), answer=answer)
     return head_reading(attempt, setup.judge_head, setup.judge, SHORT_ANSWERS, row, reading)
@@ -61,16 +57,6 @@ SIGNALS = (
         Generate,
         "with_second",
         uses=("judge_head",),
-    ),
-    PaidSignal(
-        "judge_dissent",
-        "how surely the judge gives another answer",
-        "group_entropy",
-        _dissent,
-        Generate,
-        "with_second",
-        uses=("judge_head",),
-        factors=("judge_agreement", "judge_confidence"),
     ),
     PaidSignal(
         "judge_head",

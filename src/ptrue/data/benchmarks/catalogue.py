@@ -16,8 +16,8 @@ quality            choice      train (locally a fifth of articles) validation (l
 
 A share is decided by a hash of the question. The order is fixed too: tasks take turns, and a hash
 orders each, so the first rows stand for the whole and a longer run extends a shorter one. TriviaQA
-keeps its files' order. Its first 1,000 development rows made the shipped profile, so they are not
-tested on.
+keeps its files' order. Its first 1,000 development rows fitted the shipped profiles, so they are
+not tested on.
 
 These changes are made to the published sets:
 
