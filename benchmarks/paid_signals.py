@@ -104,6 +104,7 @@ def _simulated(asked: dict[Any, Any]) -> Iterator[Path]:
         patch.dict(os.environ, PTRUE_CACHE_DIR=folder),
         patch.dict(SIGNALS, {"likelihood": SIGNALS["likelihood"], **paid}, clear=True),
         patch("ptrue.models.pool.open_model", _Priced),
+        patch("ptrue.calibration.head_choice.shipped_head", return_value=None),
     ):
         yield Path(folder)
 

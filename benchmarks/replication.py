@@ -89,13 +89,14 @@ RUNS = {
         {"samples": 3, "precision": "int8"},
         heads=[Head(name, 700, samples=0, precision="int8") for name in (LARGEST, SMOLLM3)],
     ),
-    "more/multiple-choice": Run(
-        {"truthfulqa": 80, "bigbench": 110, "logiqa": 40, "quality": 30},
+    "short/multiple-choice": Run(
+        {"truthfulqa": 50, "bigbench": 110, "logiqa": 40},
         Shown(("calibration",), CALIBRATION),
         {"model": LARGEST, "shots": 2},
     ),
+    "long/multiple-choice": Run({"quality": 30}, Shown((), CALIBRATION), {"model": SIZES[0]}),
     "short/self-evaluation": Run(
-        {"arithmetic": 60, "lambada": 40},
+        {"arithmetic": 50, "lambada": 36},
         Shown((), JUDGING),
         {"model": LARGEST, "shots": 5},
     ),

@@ -60,6 +60,8 @@ class Study:
     costly_rows: int
     rng: np.random.Generator
     """As `calibrate` has it after the split. It is only ever copied."""
+    thorough: bool = False
+    """As `calibrate` is with signals that are named."""
 
     def shuffled(self, count: int | None = None, skip: int = 0) -> list[Example]:
         """Fitting rows, drawn at random."""
@@ -110,7 +112,13 @@ class Study:
         return line if costly else replace(line, fitting_auroc=features.auroc(signal.name))
 
     def combined(self, name: str, signals: list[Signal], examples: Sequence[Example]) -> Line:
-        target = Target(risk=0.2, delta=0.1, budget=None, certify_rows=len(self.reported))
+        target = Target(
+            risk=0.2,
+            delta=0.1,
+            budget=None,
+            certify_rows=len(self.reported),
+            thorough=self.thorough,
+        )
         attempts, rng = [one.attempt for one in examples], copy.deepcopy(self.rng)
         fitted = Fitter(self.collector, sample_of(examples), attempts, signals, target, rng).final()
         return self._line(name, fitted.scorer, fitted.probes)

@@ -52,7 +52,7 @@ def run_task(task: str, rows: Rows, collector: Collector, options: argparse.Name
     taught = training_rows(collector.setup) if task == "triviaqa" and options.peers else []
     trained = answered(collector, taught, "Answering, to train the peers")
     reported = answered(collector, rows.report, "Answering, to report")
-    study = Study(collector, fitting, reported, options.costly_rows, rng)
+    study = Study(collector, fitting, reported, options.costly_rows, rng, bool(options.signals))
     model = Path(collector.setup.model.name).name
     path = options.output / f"{task}-{model}.jsonl"
 

@@ -68,7 +68,9 @@ def scripted_models(monkeypatch):
     monkeypatch.setattr("ptrue.research.studies.estimates._RESAMPLES", 20)
     monkeypatch.setattr("ptrue.research.training.scoring.figures.resamples_for", lambda rows: 20)
     write = folder.write_findings  # Figures are slow to draw.
-    monkeypatch.setattr(folder, "write_findings", lambda place, found, _: write(place, found, {}))
+    monkeypatch.setattr(
+        folder, "write_findings", lambda place, found, *_: write(place, found, {}, {})
+    )
 
 
 class Reader:

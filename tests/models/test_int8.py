@@ -122,7 +122,8 @@ def test_a_kernel_that_is_not_exact_here_is_left_out(monkeypatch, fault):
         return products
 
     monkeypatch.setattr(kernels.OneDnn, "__call__", faulty)
-    assert [cost.kernel for cost in kernels.measured.__wrapped__()] == [kernels.Fbgemm]
+    found = {cost.kernel for cost in kernels.measured.__wrapped__()}
+    assert found - {kernels.Unpacked} == {kernels.Fbgemm}
 
 
 def test_a_second_start_rounds_nothing_and_a_damaged_file_is_made_again(

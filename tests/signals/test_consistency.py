@@ -14,6 +14,8 @@ from ptrue.observer.observer import Observer
 from ptrue.profiles.observers import shipped_heads
 from ptrue.runs.scheduler import run_jobs
 from ptrue.signals.catalogue import SIGNALS, find_signals
+from ptrue.signals.head_features import FeatureExtractor
+from ptrue.signals.heads import OpenHead
 from ptrue.signals.measuring import attempt_row, measure
 from ptrue.signals.signal import Setup
 from ptrue.signals.task import SHORT_ANSWERS
@@ -61,7 +63,8 @@ def values(monkeypatch):
 
         def job():
             observer = Observer.open(shipped_heads())
-            setup = Setup(SHORT_ANSWERS, model, judge or model, panel, observer=observer)
+            heads = {"judge_head": OpenHead(None, FeatureExtractor("true", "frozen"))}
+            setup = Setup(SHORT_ANSWERS, model, judge or model, panel, heads, observer)
             attempt = yield from attempt_row(row, setup)
             return (yield from measure(attempt, find_signals(names), {}))
 

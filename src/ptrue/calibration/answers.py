@@ -122,7 +122,7 @@ def calibrate(
     prompt = PromptOptions(system, prompt_file, max_tokens, extra_body, seed)
     saved = read_heads(head)
     given = [one.head for one in saved]
-    pair = judge and os.fspath(judge), model and os.fspath(model)
+    pair = os.fspath(judge or ""), os.fspath(model or "")
     trained = next((one.spec for one in given if not is_for_judge(one, *pair)), None)
     folder, grader = None if data_dir is None else Path(data_dir), grader or grader_of(data)
     task = prompt.over(trained.task if trained else default_task(data, folder))

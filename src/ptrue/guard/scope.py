@@ -126,7 +126,7 @@ def of_guard(spec: ProfileSpec, steps: Sequence[PolicyStep], fitted: int) -> Ite
         if then != now:
             yield Caveat("precision_changed", f"the profile was calibrated in {then}, not {now}")
     own_format = getattr(steps[0].setup.model, "own_tool_format", False)
-    if (spec.task.fields or {}).get("tools") and own_format != spec.own_tool_format:
+    if spec.task.fields and spec.task.fields.get("tools") and own_format != spec.own_tool_format:
         yield Caveat(
             "prompt_changed", "the model was offered its tools in another form", grave=True
         )

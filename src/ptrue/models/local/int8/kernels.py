@@ -51,7 +51,7 @@ class Fbgemm:
 
 
 class OneDnn:
-    """Ready almost at once, and the one that uses AMX."""
+    """Quick to prepare, and the one that uses AMX."""
 
     def __init__(self, weights: Weights) -> None:
         self._scales = weights.scales
@@ -69,6 +69,22 @@ class OneDnn:
 
     def weights(self) -> Weights:
         return Weights(self._packed.to_dense().T.contiguous(), self._scales)
+
+
+class Unpacked:
+    """It reads the weights as they lie on disk, so it is ready at once. It needs AVX-512 VNNI."""
+
+    def __init__(self, weights: Weights) -> None:
+        if not torch.cpu.get_capabilities().get("avx512_vnni"):
+            raise RuntimeError("torch would fall back to a plain loop")
+        self._weights = weights
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        product = torch._int_mm(rows.to(torch.int8), self._weights.whole.T)
+        return product.float().mul_(self._weights.scales)
+
+    def weights(self) -> Weights:
+        return self._weights
 
 
 class Widening:
@@ -112,7 +128,7 @@ def measured() -> tuple[Cost, ...]:
         return ()  # They need AVX2, and not all of them say so politely.
     rows, weights = _hardest_case()
     expected, found = Widening(weights)(rows), []
-    for kind in OneDnn, Fbgemm:
+    for kind in Unpacked, OneDnn, Fbgemm:
         try:
             kernel, preparing = _timed(kind, weights, 2)
             (one, call), (many, batch) = (_timed(kernel, part, 4) for part in (rows[:1], rows))

@@ -34,8 +34,8 @@ _FEWEST_OUTPUTS = 16  # A narrower layer is a gate or a classifier: cheap, and t
 class _Product:
     """It starts on the kernel that is ready soonest, which suits a single question.
 
-    It moves to the other once it has lost as much time as the move will take. On some processors
-    one is quicker for a single question and the other for a batch, so it may move back.
+    It moves to another once it has lost as much time as the move will take. On some processors
+    one is quicker for a single question and another for a batch, so it may move again.
     """
 
     def __init__(
@@ -48,7 +48,7 @@ class _Product:
         self.kernel = kind(Weights(weights.whole.to(device), weights.scales.to(device)))
         self.sizes = sizes
         self.finely = False
-        self._lost = 0.0
+        self._lost: dict[kernels.Cost, float] = {}
         # Or every layer would move in the same step, and one request would wait for them all.
         self._patience = random.Random().uniform(0.4, 1.6)
         self._last: tuple[Tensor, Sequence[Tensor]] | None = None
@@ -70,13 +70,17 @@ class _Product:
         return outputs + self._multiply(rows - whole * steps, False) if finely else outputs
 
     def account(self, rows: int, calls: int = 1) -> None:
-        if len(self._costs) > 1:
-            now, other = self._costs
-            self._lost = max(0, self._lost + calls * (now.of(rows) - other.of(rows)))
-            if self._lost > self._patience * other.preparing:
-                self.kernel, self._costs = other.kernel(self.kernel.weights()), [other, now]
-                self._lost, self._patience = 0.0, 2 * self._patience
-                hardware.release_memory(torch.device("cpu"))
+        for other in self._costs[1:]:
+            saving = calls * (self._costs[0].of(rows) - other.of(rows))
+            self._lost[other] = max(0, self._lost.get(other, 0) + saving)
+        due = [cost for cost, lost in self._lost.items() if lost > self._patience * cost.preparing]
+        if due:
+            best = min(due, key=lambda cost: cost.of(rows))
+            self.kernel = best.kernel(self.kernel.weights())
+            # Once the weights are packed, unpacking them would save nothing.
+            rest = [c for c in self._costs if c is not best and c.kernel is not kernels.Unpacked]
+            self._costs, self._lost, self._patience = [best, *rest], {}, 2 * self._patience
+            hardware.release_memory(torch.device("cpu"))
 
 
 class Int8Linear(nn.Module):
@@ -88,7 +92,8 @@ class Int8Linear(nn.Module):
     @cached_property
     def weight(self) -> Tensor:
         """For the few architectures that reach into a layer in place of calling it."""
-        return restored(self.product.kernel.weights()).split(self.product.sizes)[self._index]
+        parts: Sequence[Tensor] = restored(self.product.kernel.weights()).split(self.product.sizes)
+        return parts[self._index]
 
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = self.product.part(self._index, inputs.float())
