@@ -21,7 +21,8 @@ from ptrue.models.opening import DEFAULT_MODEL
 from ptrue.signals.catalogue import SIGNALS
 
 SYSTEMS = {"gpt35": "GPT-3.5", "gpt4": "GPT-4"}
-USED = ("judge_agreement", "judge_confidence", "judge_head")
+# The local model reads the answers here, so its `true_head` is a hosted profile's `judge_head`.
+USED = ("true_head", "judge_agreement", "judge_confidence")
 
 
 def answers(start: int) -> list[dict[str, Any]]:
@@ -49,7 +50,7 @@ def main() -> None:
 
     profile = ptrue.calibrate(plain(fitting), model=options.model, precision="int8", signals=USED)
     guard = ptrue.load(profile, signals=USED)
-    results = guard.score_file(plain(reported), explain=True)
+    results = guard.score_file(plain(reported))
     print(f"{len(fitting)} labelled answers. Kept: {', '.join(profile.signals)}.")
     lines = []
     for system, name in SYSTEMS.items():
