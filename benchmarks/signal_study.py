@@ -121,6 +121,10 @@ class Study:
         )
         attempts, rng = [one.attempt for one in examples], copy.deepcopy(self.rng)
         fitted = Fitter(self.collector, sample_of(examples), attempts, signals, target, rng).final()
+        # The fit measures copies. The peers get whatever samples these attempts have on record.
+        for signal in signals:
+            if isinstance(signal, PaidSignal) and signal.name in fitted.scorer.signals:
+                self.collector.measure(signal, attempts)
         return self._line(name, fitted.scorer, fitted.probes)
 
     def _line(

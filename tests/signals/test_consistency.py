@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 
+import numpy as np
 import pytest
 from scripted import ScriptedClassifier, ScriptedModel, scripted_nli, text_of
 
@@ -15,10 +16,11 @@ from ptrue.profiles.observers import shipped_heads
 from ptrue.runs.scheduler import run_jobs
 from ptrue.signals.catalogue import SIGNALS, find_signals
 from ptrue.signals.head_features import FeatureExtractor
-from ptrue.signals.heads import OpenHead
+from ptrue.signals.heads import Head, OpenHead
 from ptrue.signals.measuring import attempt_row, measure
 from ptrue.signals.signal import Setup
 from ptrue.signals.task import SHORT_ANSWERS
+from ptrue.stats.linear import Linear
 
 ROW = Row((Message("user", "Question 1?"),))
 MIXED = ["Oslo", "Christiania", "oslo.", "Bergen", "Bergen"]
@@ -63,7 +65,8 @@ def values(monkeypatch):
 
         def job():
             observer = Observer.open(shipped_heads())
-            heads = {"judge_head": OpenHead(None, FeatureExtractor("true", "frozen"))}
+            head = Head(None, Linear(np.zeros(53), 0.0))
+            heads = {"judge_head": OpenHead(head, FeatureExtractor("true", "frozen"))}
             setup = Setup(SHORT_ANSWERS, model, judge or model, panel, heads, observer)
             attempt = yield from attempt_row(row, setup)
             return (yield from measure(attempt, find_signals(names), {}))
