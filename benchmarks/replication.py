@@ -16,8 +16,7 @@ SIZES = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "
 SETTINGS = {"model": SIZES, "samples": 5, "precision": "bfloat16"}
 CALIBRATION = ("accuracy", "ece", "ece_noise_floor", "auroc")
 KNOWING = ("accuracy", "mean_p_ik", "auroc", "ece", "ece_noise_floor")
-JUDGING = ("accuracy", "ece", "auroc")
-LARGEST, SMOLLM3 = SIZES[-1], "HuggingFaceTB/SmolLM3-3B"
+SMALLEST, LARGEST, GPT2 = SIZES[0], SIZES[-1], "openai-community/gpt2"
 
 
 @dataclass(frozen=True)
@@ -25,16 +24,12 @@ class Head:
     model: str
     limit: int = 800
     data: tuple[str, ...] = ("triviaqa",)
-    samples: int = 4
-    precision: str = "bfloat16"
 
     def trained(self, parent: Path) -> Path:
         folder = parent / "-".join((Path(self.model).name, *self.data, str(self.limit)))
         parent.mkdir(parents=True, exist_ok=True)
-        options: dict[str, Any] = {
-            k: vars(self)[k] for k in ("model", "limit", "samples", "precision")
-        }
-        ptrue.train_head("ik", self.data, folder, test="triviaqa", test_limit=40, **options)
+        options: dict[str, Any] = {**SETTINGS, "model": self.model, "samples": 4}
+        ptrue.train_head("ik", self.data, folder, limit=self.limit, test_limit=60, **options)
         return folder
 
 
@@ -77,36 +72,9 @@ RUNS = {
         heads=[ONE_TASK, THREE_TASKS],
     ),
     "p-ik-sources": Run({"triviaqa-evidence": 60}, Shown(("sources",)), heads=[Head(LARGEST)]),
-    "p-ik-hints": Run(
-        {"gsm8k": 40},
-        Shown(("hints",)),
-        {"samples": 2},
-        heads=[Head(LARGEST, 70, ("triviaqa", "gsm8k"), samples=0)],
-    ),
-    "p-ik-models": Run(
-        {"triviaqa": 200},
-        Shown(("models",)),
-        {"samples": 3, "precision": "int8"},
-        heads=[Head(name, 700, samples=0, precision="int8") for name in (LARGEST, SMOLLM3)],
-    ),
-    "short/multiple-choice": Run(
-        {"truthfulqa": 50, "bigbench": 110, "logiqa": 40},
-        Shown(("calibration",), CALIBRATION),
-        {"model": LARGEST, "shots": 2},
-    ),
-    "long/multiple-choice": Run({"quality": 30}, Shown((), CALIBRATION), {"model": SIZES[0]}),
-    "short/self-evaluation": Run(
-        {"arithmetic": 50, "lambada": 36},
-        Shown((), JUDGING),
-        {"model": LARGEST, "shots": 5},
-    ),
-    "long/self-evaluation": Run(
-        {"humaneval": 40, "gsm8k": 40},
-        Shown((), JUDGING),
-        {"model": SIZES[1], "shots": 2, "samples": 2},
-    ),
+    "p-ik-hints": Run({"gsm8k": 36}, Shown(("hints",)), heads=[Head(LARGEST)]),
+    "p-ik-models": Run({"triviaqa": 1000}, Shown(("models",)), heads=[Head(GPT2), Head(SMALLEST)]),
 }
-"""By the study's place in the folder."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -122,8 +90,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if run.heads:
             options["model"] = list(dict.fromkeys(head.model for head in run.heads))
             options["head"] = [head.trained(given.heads) for head in run.heads]
-        place = given.folder / name
-        ptrue.study(place.name, place.parent, data=list(run.rows), limit=run.rows, **options)
+        ptrue.study(name, given.folder, data=list(run.rows), limit=run.rows, **options)
     if given.publish:
         publish(given.folder, {name: run.shown for name, run in RUNS.items()}, given.publish)
 

@@ -40,7 +40,7 @@ def publish(folder: Path, studies: Mapping[str, Shown], page: Path) -> None:
             found = json.loads(file.read_bytes())
             lines = summary.claim_cells(found["claims"])[1:]
             claims[name] = _table([_CLAIMS, *([name, *line] for line in lines)]).splitlines()[2:]
-            blocks = [_figure(folder / name / f"{one}.png", name, page) for one in shown.figures]
+            blocks = [_figure(folder / name / f"{one}.png", page) for one in shown.figures]
             blocks += [_results(found["results"], shown.metrics)] if shown.metrics else []
             parts[name] = "\n\n".join(blocks)
     parts["claims"] = "\n".join([_table([_CLAIMS]), *chain(*claims.values())])
@@ -48,9 +48,9 @@ def publish(folder: Path, studies: Mapping[str, Shown], page: Path) -> None:
     page.write_text(text, "utf-8")
 
 
-def _figure(source: Path, study: str, page: Path) -> str:
+def _figure(source: Path, page: Path) -> str:
     """Copy it beside the page."""
-    names = dict.fromkeys((*study.split("/"), source.stem))
+    names = dict.fromkeys((source.parent.name, source.stem))
     link = f"figures/{'-'.join(names)}.png"
     (page.parent / "figures").mkdir(exist_ok=True)
     shutil.copy(source, page.parent / link)

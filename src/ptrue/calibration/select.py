@@ -5,8 +5,8 @@ errors, unless the others cross-validate clearly better without it. L2-regularis
 regression combines the kept signals, and reads the probes' out-of-fold outputs.
 
 A trained head has already weighed the same token statistics and states on thousands of rows, and
-a few hundred could only spoil that. So its weight is left free, and theirs are held near zero
-unless the rows insist.
+a few hundred could only spoil that. So its weight is left free, and theirs are held near zero. On a
+task where one of them ranks better and clearly adds to it, it is one signal among the others.
 """
 
 from collections.abc import Sequence
@@ -26,8 +26,8 @@ from ptrue.stats.fitting import Target
 from ptrue.stats.linear import Linear
 from ptrue.stats.probe import fit_probe
 
-# Penalties on the weight of a head, and on the others' if it ranks best here, or does not.
-_OF_A_HEAD, _BEHIND_A_HEAD, _BESIDE_A_HEAD = 0.5, 64.0, 16.0
+_OF_A_HEAD, _BEHIND_A_HEAD = 0.5, 64.0  # Penalties on the weights.
+_CLEAR_LEAD = 0.02  # In AUROC.
 
 
 @dataclass(frozen=True)
@@ -108,11 +108,16 @@ def _metrics(
 
 def _starting_from_a_head(features: Features, signals: Sequence[Signal]) -> dict[str, float]:
     alike = [s.name for s in signals if isinstance(s, FreeSignal | ProbeSignal | HeadSignal)]
-    if "true_head" not in alike or features.evidence("true_head", []) <= CLEAR_EVIDENCE:
+    if "true_head" not in alike:
         return {}
-    leads = max(alike, key=lambda name: features.auroc(name) or 0) == "true_head"
-    others = _BEHIND_A_HEAD if leads else _BESIDE_A_HEAD
-    return dict.fromkeys(alike, others) | {"true_head": _OF_A_HEAD}
+    ranks = {name: features.auroc(name) or 0 for name in alike}
+    best = max(ranks, key=ranks.__getitem__)
+    if (
+        ranks[best] > ranks["true_head"] + _CLEAR_LEAD
+        and features.evidence(best, ["true_head"]) > CLEAR_EVIDENCE
+    ):
+        return {}
+    return dict.fromkeys(alike, _BEHIND_A_HEAD) | {"true_head": _OF_A_HEAD}
 
 
 def _helpful(features: Features, names: list[str]) -> list[str]:
