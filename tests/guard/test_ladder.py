@@ -199,6 +199,9 @@ def test_the_expected_gain_routes_before_any_answer_is_paid_for(small, tmp_path,
     assert all(result.certified for result in results)
     assert coverage_and_risk(results)[1] <= 0.2
 
+    guard = ptrue.load(tmp_path / "gain.ptrue", policy=everywhere)
+    assert guard.ask(NEW[1], explain=True).confidence == results[1].confidence
+
     with pytest.raises(ptrue.InputError, match="skip_from_gain needs the expected gain"):
         ptrue.load(policy=policy, threshold=0.5, **served(small))
     other = [policy[0], {"action": "escalate", "model": "large"}]

@@ -37,7 +37,7 @@ class Engine:
     def extra(self, explain: bool) -> list[Signal]:
         if not explain or self.gate.setup.observing:
             return list(self.signals)
-        fitted = map(SIGNALS.__getitem__, self.gate.steps[0].probes)
+        fitted = (SIGNALS[name] for name in self.gate.steps[0].probes if name in SIGNALS)
         more = [*tokens.SIGNALS, *fitted, *heads.SIGNALS, P_TRUE]
         return [*self.signals, *(one for one in more if not obstacle(one, self.gate.setup))]
 
