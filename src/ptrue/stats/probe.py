@@ -48,9 +48,8 @@ def fit_ridge(X: Floats, targets: Floats, folds: Ints) -> tuple[Linear, Floats]:
     """For any numbers in place of labels. With each row's out-of-fold output."""
     mean, weights, held_out = fit_layer(X, targets, folds)
     best = int(np.argmin(np.var(held_out - targets, axis=1)))
-    return Linear(weights[best], targets.mean() - weights[best] @ mean), held_out[
-        best
-    ] + targets.mean()
+    base = targets.mean()
+    return Linear(weights[best], base - weights[best] @ mean), held_out[best] + base
 
 
 def fit_layer(states: Floats, labels: Floats, folds: Ints) -> tuple[Floats, Floats, Floats]:
