@@ -78,7 +78,7 @@ def test_the_manuals_examples_run(page, profile, run, monkeypatch, request):
     """With the smallest model standing in for the default one."""
     for module in ("calibration.answers", "research.studies.running"):
         monkeypatch.setattr(f"ptrue.{module}.DEFAULT_MODEL", SMALLEST)
-    monkeypatch.setattr("ptrue.guard.load.SHIPPED_PROFILE", Path("support.ptrue"))
+    monkeypatch.setattr("ptrue.guard.load.DEFAULT", Path("support.ptrue"))
     profile.save("support.ptrue")
     shutil.copy(STARTER, "questions.csv")
     shutil.copytree(ROOT / "examples", "examples")

@@ -175,7 +175,7 @@ def case(page):
 def test_the_long_examples_run(page, files, scripted_models, run, monkeypatch, request):
     shutil.copytree(files, ".", dirs_exist_ok=True)
     monkeypatch.setenv("PTRUE_DATA_DIR", str(files / "path/to/data"))
-    monkeypatch.setattr("ptrue.guard.load.SHIPPED_PROFILE", Path("support.ptrue"))
+    monkeypatch.setattr("ptrue.guard.load.DEFAULT", Path("support.ptrue"))
     ptrue.calibrate("questions.csv", risk=0.4, budget=0, progress=False).save("support.ptrue")
     with StubServer() as stub, ExitStack() as stack:
         reader = Reader(run, stub, monkeypatch, stack, request)

@@ -5,9 +5,8 @@ import zipfile
 from pathlib import Path
 
 import ptrue
-from ptrue.guard.load import SHIPPED_PROFILE
 from ptrue.models.opening import DEFAULT_MODEL
-from ptrue.profiles.profile import read_profile
+from ptrue.profiles.profile import DEFAULT, read_profile
 from ptrue.signals.task import SHORT_ANSWERS
 
 EXTRAS = ("torch", "transformers", "psutil", "huggingface_hub")
@@ -49,10 +48,10 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
 
 
 def test_the_shipped_profile_is_for_the_default_model_and_prompt():
-    profile = read_profile(SHIPPED_PROFILE)
+    profile = read_profile(DEFAULT)
     assert (profile.spec.model.name, profile.spec.task) == (DEFAULT_MODEL, SHORT_ANSWERS)
     assert 0.5 < profile.spec.threshold < 1
-    assert "trivia" in ptrue.report(SHIPPED_PROFILE).to_dict()["calibrated_on"]
+    assert "trivia" in ptrue.report(DEFAULT).to_dict()["calibrated_on"]
 
 
 def test_every_public_name_resolves():

@@ -186,8 +186,15 @@ class ByNumber:
 def test_the_expected_gain_routes_before_any_answer_is_paid_for(small, tmp_path, monkeypatch):
     monkeypatch.setattr("ptrue.profiles.assembly.open_embedder", lambda *_, **__: ByNumber())
     policy = [{"action": "accept", "skip_from_gain": 0.3}, {"action": "retrieve", "search": search}]
-    everywhere = [policy[0], policy[1] | {"search": lambda q: search(q) or ["Nothing of use"]}]
+    searched = []
+
+    def noted(question):
+        searched.append(question)
+        return search(question) or ["Nothing of use"]
+
+    everywhere = [policy[0], policy[1] | {"search": noted}]
     profile = ptrue.calibrate(questions(400), policy=everywhere, **served(small), **SETTINGS)
+    assert len(searched) == len(set(searched))
     profile.save(tmp_path / "gain.ptrue")
     small.requests.clear()
     results = ptrue.load(tmp_path / "gain.ptrue", policy=everywhere).ask_many(NEW)

@@ -227,7 +227,7 @@ def calibrate(
         # An ik head stays for `p_ik`, unless it would tie the profile to a folder.
         used = {"ik_head", *(name for step in steps for name in step.scorer.signals)}
         if any("judge_head" in getattr(SIGNALS.get(name), "uses", ()) for name in used):
-            used.add("judge_head" if setup.judge is not backend else "true_head")
+            used.add(setup.judge_head_name)
         routing = setup.ik_signal if steps[0].rule.min_p_ik else None
         carried = tuple(one.head for name, one in heads.items() if name in used or name == routing)
         probes = tuple(dict(step.probes) for step in steps)

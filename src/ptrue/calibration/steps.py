@@ -16,6 +16,7 @@ from ptrue.calibration.fit import Fit, Fitter
 from ptrue.calibration.sampling import Sample
 from ptrue.calibration.sufficiency import LEAST_QUESTIONS, rarer_kind
 from ptrue.data.cells import at
+from ptrue.data.records import Row
 from ptrue.errors import InputError
 from ptrue.models.protocol import Missing
 from ptrue.policy.gain import GAIN
@@ -53,8 +54,20 @@ def fit_steps(
         [StepResult(fitted[0], row, attempt, _confidence(number))]
         for row, attempt, number in zip(sample.rows, attempts, first.confidence, strict=True)
     ]
+    made: dict[tuple[int, int], tuple[Row, Attempt | Incomplete]] = {}
+
+    def attempted(index: int, rows: Sequence[int]) -> list[tuple[Row, Attempt | Incomplete]]:
+        """A step runs once for a row, since its search may be paid for and is not stored."""
+        step, new = steps[index], [i for i in rows if (index, i) not in made]
+        jobs = (next_attempt(step, runs[i][-1], index) for i in new)
+        label = f"Step {index + 1}: {step.rule.action}"
+        found = replace(collector, setup=step.setup).run(jobs, len(new), label)
+        made.update(zip([(index, i) for i in new], found, strict=True))
+        return [made[index, i] for i in rows]
+
     if steps[0].router:
-        probe = _route_by_gain(collector, steps[1], sample, runs, rng)
+        seconds = [attempt for _, attempt in attempted(1, range(len(runs)))]
+        probe = _route_by_gain(collector, seconds, sample, runs, rng)
         fitted[0] = replace(fitted[0], probes={**first.probes, GAIN: probe})
     if steps[0].rule.min_p_ik:
         _route(collector, runs, first)
@@ -63,15 +76,13 @@ def fit_steps(
         below = [i for i, run in enumerate(runs) if len(run) == index]
         reaching = [i for i in below if max(one.rank[0] for one in runs[i]) < threshold]
         chosen = reaching if len(reaching) >= LEAST_QUESTIONS else below
-        own = replace(collector, setup=step.setup)
-        jobs = (next_attempt(step, runs[i][-1], index) for i in chosen)
-        made = own.run(jobs, len(chosen), f"Step {index + 1}: {step.rule.action}")
+        own, pairs = replace(collector, setup=step.setup), attempted(index, chosen)
         with at(f"Step {index + 1}, {step.rule.action}"):
             step, numbers = _fit_step(
-                own, step, sample.among(chosen), [one for _, one in made], signals, target, rng
+                own, step, sample.among(chosen), [one for _, one in pairs], signals, target, rng
             )
         fitted.append(step)
-        for i, pair, number in zip(chosen, made, numbers, strict=True):
+        for i, pair, number in zip(chosen, pairs, numbers, strict=True):
             runs[i].append(StepResult(step, *pair, _confidence(number)))
     return fitted, runs
 
@@ -117,28 +128,29 @@ def _route(collector: Collector, runs: Sequence[list[StepResult]], first: Fit) -
     else:
         p_ik = list(map(_confidence, sigmoid(first.features[P_IK.name][list(asked)])))
     for index, number in zip(asked, p_ik, strict=True):
-        if skipped := routed_past(runs[index][0].step.rule, number):
-            runs[index][0] = replace(runs[index][0], attempt=skipped, confidence=skipped)
+        _take_back(runs[index], routed_past(runs[index][0].step.rule, number))
+
+
+def _take_back(run: list[StepResult], skipped: Incomplete | None) -> None:
+    if skipped:
+        run[0] = replace(run[0], attempt=skipped, confidence=skipped)
 
 
 def _route_by_gain(
     collector: Collector,
-    second: PolicyStep,
+    seconds: Sequence[Attempt | Incomplete],
     sample: Sample,
     runs: Sequence[list[StepResult]],
     rng: np.random.Generator,
 ) -> Linear:
     """Learn the gain from both steps' answers, and take back those that it would have skipped."""
-    firsts, own = [run[0] for run in runs], replace(collector, setup=second.setup)
+    firsts = [run[0] for run in runs]
     step = firsts[0].step
     assert step.router
-    seconds = own.run(
-        (next_attempt(second, one, 1) for one in firsts), len(runs), "Step 2, for the gain"
-    )
     jobs = (step.router.embedding(step.setup, one.row) for one in firsts)
     vectors = np.array(collector.run(jobs, len(runs), "Embedding"))
     before = collector.labels([one.attempt for one in firsts])
-    after = own.labels([attempt for _, attempt in seconds])
+    after = collector.labels(seconds)
     known = np.array(
         [isinstance(a, bool) and isinstance(b, bool) for a, b in zip(before, after, strict=True)]
     )
@@ -154,6 +166,5 @@ def _route_by_gain(
     expected = probe(vectors)
     expected[known] = held_out
     for run, gain in zip(runs, expected.tolist(), strict=True):
-        if skipped := passed_on(step.rule, gain):
-            run[0] = replace(run[0], attempt=skipped, confidence=skipped)
+        _take_back(run, passed_on(step.rule, gain))
     return probe

@@ -29,8 +29,6 @@ from ptrue.signals.signal import ProbeSignal, Setup, Signal
 from ptrue.signals.task import AS_SENT, SELF_SCORING, SHORT_ANSWERS
 from ptrue.signals.task_options import PromptOptions
 
-SHIPPED_PROFILE = DEFAULT
-
 
 def load(
     profile: Profile | str | os.PathLike[str] | None = None,
@@ -82,7 +80,7 @@ def load(
         _refuse_beside_observer({"A judge": judge, "A head": head}, plan)
         allowed = allowed or (None if stored else [GROUNDED])
     elif profile is None and plain and not given:
-        stored = read_profile(SHIPPED_PROFILE)
+        stored = read_profile(DEFAULT)
     spec = stored.spec if stored else None
     for scorer in stored.scorers if stored else ():
         require_added(scorer.signals)

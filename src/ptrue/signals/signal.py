@@ -68,8 +68,12 @@ class Setup:
         return next((name for name in self.heads if name.endswith("ik_head")), None)
 
     @property
+    def judge_head_name(self) -> str:
+        return "true_head" if self.judge is self.model else "judge_head"
+
+    @property
     def judge_head(self) -> HeadReader | None:
-        return self.heads.get("true_head" if self.judge is self.model else "judge_head")
+        return self.heads.get(self.judge_head_name)
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "loss-and-entropy",
     "Loss and entropy as signs of knowing (appendix B)",
-    {"histograms": "22 to 27", "auroc": "22 to 27"},
+    {"histograms": "22, 24 and 26", "auroc": "23, 25 and 27"},
     ("triviaqa", "arithmetic", "lambada", "humaneval"),
     SAMPLED,
     _cells,

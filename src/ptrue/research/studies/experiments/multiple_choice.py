@@ -129,7 +129,7 @@ def _uncorrelated(tasks: Sequence[Scores], where: str) -> Claim:
 STUDY = Study(
     "multiple-choice",
     "Calibration on multiple choice (section 2)",
-    {"calibration": "4 and 6", "formats": "4 and 21", "accuracy": "37", "tasks": "5"},
+    {"calibration": "4 and 6", "formats": "4, 5 and 21", "accuracy": "37", "tasks": "5"},
     ("bigbench", "mmlu", "truthfulqa", "logiqa", "quality"),
     CHOICE,
     _cells,

@@ -52,7 +52,7 @@ def _wants(lab: Lab) -> Iterator[str]:
 STUDY = Study(
     "p-ik-generalisation",
     "P(IK) on other tasks (section 5.2)",
-    {"auroc": "14", "calibration": "15", "histograms": "16 and 17"},
+    {"auroc": "14", "calibration": "13 and 15", "histograms": "16 and 17"},
     ("triviaqa", "arithmetic", "lambada", "humaneval", "gsm8k"),
     SAMPLED,
     lambda lab, suite, main: knowing.head_cells(lab, suite, knowing.against_samples, None),

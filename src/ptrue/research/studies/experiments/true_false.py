@@ -40,7 +40,7 @@ def _analyse(table: Table) -> Findings:
 STUDY = Study(
     "true-false",
     "Options as True or False (section 3.2)",
-    {"true-false": "8"},
+    {"true-false": "8 and 36"},
     ("bigbench", "mmlu"),
     CHOICE,
     _cells,
