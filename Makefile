@@ -36,14 +36,16 @@ test-large: $(READY)
 
 # The lowest version of each dependency that pyproject.toml allows, in front of those in .venv.
 # torch is too large to install twice, so its lowest version is the one in constraints.txt.
+# Hypothesis parses every module that is outside a site-packages folder, which takes minutes.
+LOWEST := build/lowest/site-packages
 LOWEST_TESTS ?= tests/lowest.py tests/data/test_writing.py tests/models/test_grammar.py \
 	tests/test_release.py::test_every_route_and_json_key_is_still_there
 test-lowest: $(READY)
-	rm -rf build/lowest
-	mkdir -p build/lowest
-	echo torch | $(BIN)/uv pip install --quiet --python $(BIN)/python --target build/lowest \
+	rm -rf $(LOWEST)
+	mkdir -p $(LOWEST)
+	echo torch | $(BIN)/uv pip install --quiet --python $(BIN)/python --target $(LOWEST) \
 		--resolution lowest-direct --only-binary :all: --excludes - -r pyproject.toml --extra all
-	PYTHONPATH="$(CURDIR)/build/lowest:$(CURDIR)/src" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 \
+	PYTHONPATH="$(CURDIR)/$(LOWEST):$(CURDIR)/src" PYTEST_DISABLE_PLUGIN_AUTOLOAD=1 OMP_NUM_THREADS=1 \
 		$(BIN)/python -m pytest --disable-warnings $(LOWEST_TESTS)
 
 # A real server for the tests, which skip it if it is absent. This needs micromamba.

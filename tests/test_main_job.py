@@ -9,6 +9,7 @@ import pytest
 from manual import PAGES, ROOT, commands, snippets
 
 import ptrue
+from ptrue.data.tables import read_table
 from ptrue.signals.catalogue import SIGNALS
 
 pytestmark = pytest.mark.real
@@ -105,6 +106,34 @@ def test_the_default_model_is_calibrated_out_of_the_box():
     assert "TriviaQA" in result.calibrated_on
     wrong = guard.score("Who wrote Middlemarch?", "Jane Austen")
     assert (wrong.decision, wrong.confidence < 0.5) == ("abstain", True)
+
+
+def test_the_gain_skips_questions_that_only_a_search_answers(profile):
+    rows = read_table(STARTER).records[:160]
+    places = {row["question"]: row["reference"] for row in rows if "Which" not in row["question"]}
+
+    def search(question):
+        return [f"The answer is {places.get(question, 'not known')}."]
+
+    policy = [{"action": "accept", "skip_from_gain": 0.3}, {"action": "retrieve", "search": search}]
+    options = {"model": SMALLEST, "signals": "likelihood", "risk": 0.4, "progress": False}
+    guard = ptrue.load(ptrue.calibrate(rows, policy=policy, **options), policy=policy)
+    obscure, easy = "Who was the second Doge of Genoa?", "Which animal barks?"
+    assert "expected gain" in guard.ask(obscure).trail[0].reason
+    assert guard.ask(easy).trail[0].confidence is not None
+
+
+def test_a_head_learns_which_claims_are_false(private_store):
+    plain = [row for row in read_table(STARTER).records if row["reference"][0] != "["][:120]
+    rows = [
+        {"question": row["question"], "answer": text, "claims": [text], "claim_labels": [right]}
+        for number, row in enumerate(plain)
+        for right in [number % 2 == 0]
+        for text in [f"It is {plain[number if right else number - 1]['reference']}."]
+    ]
+    fitted = ptrue.calibrate_claims(ptrue.load(model=SMALLEST), rows, risk=0.3, progress=False)
+    assert fitted.to_dict()["trained_head"]
+    assert fitted.to_dict()["auroc"] > 0.7
 
 
 def example(name, capsys, *models):

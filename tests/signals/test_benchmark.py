@@ -214,7 +214,7 @@ def test_the_harness_gives_the_same_log_probabilities_to_letters_and_whole_optio
 def test_arithmetic_is_right_and_never_repeats(benchmark):
     rows = benchmark.TASKS["arithmetic"]()
     both = [*rows.fit, *rows.report]
-    assert len({row.question for row in both}) == 600
+    assert len({row.question for row in both}) == 2000
     assert all(row.references == (str(eval(row.question[8:-1])),) for row in both)
     assert benchmark.TASKS["arithmetic"](5, 9).report == rows.report[:9]
 

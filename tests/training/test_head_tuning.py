@@ -248,3 +248,8 @@ def test_real_heads_know_an_easy_question_from_an_obscure_one(tmp_path):
     assert guard.p_ik(easy) == pytest.approx(result.signals["ik_head"], abs=0.03)
     assert guard.p_ik(easy) > guard.p_ik("Who was the second Doge of Genoa?")
     assert result.confidence > guard.score(easy, "Jane Austen").confidence
+
+    for signal in ("judge_agreement", "judge_head"):
+        second = ptrue.load(head=tmp_path / "true", signals=signal)
+        right, wrong = (second.score(easy, f"It is {city}.") for city in ("Rome", "Oslo"))
+        assert right.confidence > wrong.confidence
