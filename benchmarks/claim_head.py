@@ -9,6 +9,7 @@ import argparse
 from contextlib import closing
 
 import numpy as np
+from scipy.special import logit
 
 from benchmarks.claims import read
 from benchmarks.signal_report import Judged
@@ -84,7 +85,8 @@ def main() -> None:
     if len(chosen):
         print(
             f"\nOn {len(chosen)} claims, prompted verdicts get {judged.figure(auroc, prompted)}, "
-            f"and the head leads by {judged.figure(auroc, scores, prompted)}."
+            f"and the head leads by {judged.figure(auroc, scores, prompted)}. "
+            f"The sum of their log-odds gets {judged.figure(auroc, scores + logit(prompted))}."
         )
 
 

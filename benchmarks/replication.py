@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import ptrue
-from benchmarks.replication_page import Shown, publish
+from benchmarks.replication_page import Shown, place_of, publish
 
 SIZES = [f"HuggingFaceTB/SmolLM2-{size}-Instruct" for size in ("135M", "360M", "1.7B")]
 SETTINGS = {"model": SIZES, "samples": 5, "precision": "bfloat16"}
 CALIBRATION = ("accuracy", "ece", "ece_noise_floor", "auroc")
 KNOWING = ("accuracy", "mean_p_ik", "auroc", "ece", "ece_noise_floor")
-SMALLEST, LARGEST, GPT2 = SIZES[0], SIZES[-1], "openai-community/gpt2"
+JUDGING = ("accuracy", "ece", "auroc")
+LARGEST, SMOLLM3 = SIZES[-1], "HuggingFaceTB/SmolLM3-3B"
 
 
 @dataclass(frozen=True)
@@ -24,12 +25,16 @@ class Head:
     model: str
     limit: int = 800
     data: tuple[str, ...] = ("triviaqa",)
+    samples: int = 4
+    precision: str = "bfloat16"
 
     def trained(self, parent: Path) -> Path:
         folder = parent / "-".join((Path(self.model).name, *self.data, str(self.limit)))
         parent.mkdir(parents=True, exist_ok=True)
-        options: dict[str, Any] = {**SETTINGS, "model": self.model, "samples": 4}
-        ptrue.train_head("ik", self.data, folder, limit=self.limit, test_limit=60, **options)
+        options: dict[str, Any] = {
+            k: vars(self)[k] for k in ("model", "limit", "samples", "precision")
+        }
+        ptrue.train_head("ik", self.data, folder, test="triviaqa", test_limit=40, **options)
         return folder
 
 
@@ -72,9 +77,35 @@ RUNS = {
         heads=[ONE_TASK, THREE_TASKS],
     ),
     "p-ik-sources": Run({"triviaqa-evidence": 60}, Shown(("sources",)), heads=[Head(LARGEST)]),
-    "p-ik-hints": Run({"gsm8k": 36}, Shown(("hints",)), heads=[Head(LARGEST)]),
-    "p-ik-models": Run({"triviaqa": 1000}, Shown(("models",)), heads=[Head(GPT2), Head(SMALLEST)]),
+    "p-ik-hints": Run(
+        {"gsm8k": 40},
+        Shown(("hints",)),
+        {"samples": 2},
+        heads=[Head(LARGEST, 120, ("triviaqa", "gsm8k"), samples=0)],
+    ),
+    "p-ik-models": Run(
+        {"triviaqa": 500},
+        Shown(("models",)),
+        {"samples": 3, "precision": "int8"},
+        heads=[Head(name, 700, samples=0, precision="int8") for name in (LARGEST, SMOLLM3)],
+    ),
+    "more/multiple-choice": Run(
+        {"truthfulqa": 50, "bigbench": 110, "logiqa": 40, "quality": 120},
+        Shown(("calibration",), CALIBRATION),
+        {"model": LARGEST, "shots": 2},
+    ),
+    "short/self-evaluation": Run(
+        {"arithmetic": 50, "lambada": 36},
+        Shown((), JUDGING),
+        {"model": LARGEST, "shots": 5},
+    ),
+    "long/self-evaluation": Run(
+        {"humaneval": 40, "gsm8k": 40},
+        Shown((), JUDGING),
+        {"model": LARGEST, "shots": 2, "samples": 2},
+    ),
 }
+"""By study. One that runs again on other benchmarks has a group's name before its own."""
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
@@ -90,7 +121,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if run.heads:
             options["model"] = list(dict.fromkeys(head.model for head in run.heads))
             options["head"] = [head.trained(given.heads) for head in run.heads]
-        ptrue.study(name, given.folder, data=list(run.rows), limit=run.rows, **options)
+        place = place_of(name, given.folder)
+        ptrue.study(place.name, place.parent, data=list(run.rows), limit=run.rows, **options)
     if given.publish:
         publish(given.folder, {name: run.shown for name, run in RUNS.items()}, given.publish)
 

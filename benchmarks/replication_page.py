@@ -24,6 +24,12 @@ class Shown:
     """With none, the study has no table of its own."""
 
 
+def place_of(name: str, folder: Path) -> Path:
+    """A folder holds each study once, so `GROUP/STUDY` goes in one beside it."""
+    group, _, study = name.rpartition("/")
+    return (folder.with_name(f"{folder.name}-{group}") if group else folder) / study
+
+
 def publish(folder: Path, studies: Mapping[str, Shown], page: Path) -> None:
     """A part lies between `<!-- NAME -->` and `<!-- end -->`. NAME is a study's, or `claims`.
 
@@ -36,11 +42,11 @@ def publish(folder: Path, studies: Mapping[str, Shown], page: Path) -> None:
         for name in studies
     }
     for name, shown in studies.items():
-        if (file := folder / name / "summary.json").exists():
+        if (file := place_of(name, folder) / "summary.json").exists():
             found = json.loads(file.read_bytes())
-            lines = summary.claim_cells(found["claims"])[1:]
+            lines = summary.claim_cells([one for one in found["claims"] if one["n"]])[1:]
             claims[name] = _table([_CLAIMS, *([name, *line] for line in lines)]).splitlines()[2:]
-            blocks = [_figure(folder / name / f"{one}.png", page) for one in shown.figures]
+            blocks = [_figure(file.with_name(f"{one}.png"), name, page) for one in shown.figures]
             blocks += [_results(found["results"], shown.metrics)] if shown.metrics else []
             parts[name] = "\n\n".join(blocks)
     parts["claims"] = "\n".join([_table([_CLAIMS]), *chain(*claims.values())])
@@ -48,9 +54,9 @@ def publish(folder: Path, studies: Mapping[str, Shown], page: Path) -> None:
     page.write_text(text, "utf-8")
 
 
-def _figure(source: Path, page: Path) -> str:
+def _figure(source: Path, study: str, page: Path) -> str:
     """Copy it beside the page."""
-    names = dict.fromkeys((source.parent.name, source.stem))
+    names = dict.fromkeys((*study.split("/"), source.stem))
     link = f"figures/{'-'.join(names)}.png"
     (page.parent / "figures").mkdir(exist_ok=True)
     shutil.copy(source, page.parent / link)

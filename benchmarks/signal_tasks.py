@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from benchmarks.support import paragraphs
+from benchmarks.support import data_file, paragraphs
 from benchmarks.trivia import FIT_ROWS, trivia
 from ptrue.data.records import Message, Row
 from ptrue.data.split import question_digest
+from ptrue.data.tables import read_table
 
-_ROWS = 300
+_ROWS, _HALF_OF_SCIQ = 300, 500
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def triviaqa(fit: int = FIT_ROWS, report: int = 1000) -> Rows:
     return Rows(trivia(0, min(fit, FIT_ROWS)), trivia(FIT_ROWS, report))
 
 
-def arithmetic(fit: int = _ROWS, report: int = _ROWS) -> Rows:
+def arithmetic(fit: int = FIT_ROWS, report: int = 1000) -> Rows:
     """Sums, differences and products, from easy to hard. No question comes twice."""
     rows = list(islice(_problems(), 2 * max(fit, report)))
     return Rows(rows[0::2][:fit], rows[1::2][:report])
@@ -73,8 +74,18 @@ def squad(fit: int = _ROWS, report: int = _ROWS) -> Rows:
     return Rows(sides[0][:fit], sides[1][:report])
 
 
+def sciq(fit: int = _HALF_OF_SCIQ, report: int = _HALF_OF_SCIQ) -> Rows:
+    """School science, with neither its options nor its passage. No shipped head saw the like."""
+    rows = [
+        Row((Message("user", one["question"].strip()),), (one["correct_answer"],), id=f"sciq-{n}")
+        for n, one in enumerate(read_table(data_file("sciq/validation.jsonl")).records, 1)
+    ]
+    return Rows(rows[:_HALF_OF_SCIQ][:fit], rows[_HALF_OF_SCIQ:][:report])
+
+
 TASKS: dict[str, Callable[..., Rows]] = {
     "triviaqa": triviaqa,
     "arithmetic": arithmetic,
     "squad": squad,
+    "sciq": sciq,
 }

@@ -1,4 +1,4 @@
-"""Every signal, alone and combined, beside LM-Polygraph and UQLM: TriviaQA, arithmetic and SQuAD.
+"""Every signal, alone and combined, beside LM-Polygraph and UQLM, on four tasks.
 
 The combination is what `calibrate` makes of the labelled rows, half of which it fits on. A signal
 alone is ranked by its raw value, and gets its Brier score and ECE from a calibrator that is fitted
@@ -125,7 +125,7 @@ def parse_options(arguments: Sequence[str] | None) -> argparse.Namespace:
     add("--panel", nargs="+", default=[], help="further local judges, for the panel signal")
     add("--tasks", nargs="+", choices=TASKS, default=list(TASKS))
     add("--signals", help="names with commas between; the combination then chooses among these")
-    add("--fit-rows", type=positive, help="by default 1,000 for TriviaQA and 300 for the others")
+    add("--fit-rows", type=positive, help="by default 1,000, but 500 for SciQ and 300 for SQuAD")
     add("--rows", type=positive, help="reported rows, with the same defaults")
     add("--costly-rows", type=positive, default=200, help="to fit a costly signal, and to report")
     add("--few-rows", type=positive, default=200, help="labelled rows for the small combination")
