@@ -9,7 +9,6 @@ import argparse
 from contextlib import closing
 
 import numpy as np
-from scipy.special import logit
 
 from benchmarks.claims import read
 from benchmarks.signal_report import Judged
@@ -26,6 +25,7 @@ from ptrue.runs.store import Store
 from ptrue.signals.claim_head import claim_states
 from ptrue.signals.claims import TRUE, verdicts
 from ptrue.signals.signal import Attempt
+from ptrue.stats.arrays import log_odds
 from ptrue.stats.linear import make_folds
 from ptrue.stats.probe import fit_probe
 
@@ -86,7 +86,7 @@ def main() -> None:
         print(
             f"\nOn {len(chosen)} claims, prompted verdicts get {judged.figure(auroc, prompted)}, "
             f"and the head leads by {judged.figure(auroc, scores, prompted)}. "
-            f"The sum of their log-odds gets {judged.figure(auroc, scores + logit(prompted))}."
+            f"The sum of their log-odds gets {judged.figure(auroc, scores + log_odds(prompted))}."
         )
 
 

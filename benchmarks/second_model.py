@@ -16,9 +16,8 @@ import ptrue
 from benchmarks import grader
 from benchmarks.signal_report import Judged
 from benchmarks.support import data_file
-from benchmarks.trivia import FIT_ROWS, records, table, trivia
+from benchmarks.trivia import FIT_ROWS, graded, records, table, trivia
 from ptrue.data.normalise import words
-from ptrue.grading.match import grade
 from ptrue.metrics import auroc
 from ptrue.models.opening import DEFAULT_MODEL
 from ptrue.signals.catalogue import SIGNALS
@@ -89,11 +88,9 @@ def of_the_default_model(judge: str) -> list[list[Any]]:
     )
     print(f"For the default model, kept: {', '.join(profile.signals)}.")
     results = ptrue.load(profile, signals=signals).ask_many([row.question for row in reported])
-    scored = [
-        pair for pair in zip(results, reported, strict=True) if pair[0].confidence is not None
-    ]
-    right = [grade(one.answer, row.references, question=row.question) for one, row in scored]
-    return lines("The default model", [one for one, _ in scored], right, signals)
+    scored = [i for i, one in enumerate(results) if one.confidence is not None]
+    right = graded(reported, results)[scored].tolist()
+    return lines("The default model", [results[i] for i in scored], right, signals)
 
 
 def main() -> None:
