@@ -4,12 +4,12 @@ An answer has two sentences, each with a doubt and a chance of being wrong. The 
 gets is wrong if it holds a wrong sentence, so dropping one changes the label.
 """
 
-import asyncio
 import random
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import httpx2
 import numpy as np
@@ -18,7 +18,6 @@ import ptrue
 from benchmarks.traffic import Kind
 
 _THINGS = ("parcel", "letter")
-_AT_ONCE = 8
 _BAR = 0.75
 """High enough that the mode checked drops the most doubtful sentences."""
 
@@ -51,8 +50,8 @@ async def gateway(guard: ptrue.Guard, db: Path, **options: Any) -> AsyncIterator
         return reply.raise_for_status().json()
 
     async def many(questions: Sequence[str]) -> list[dict[str, Any]]:
-        batches = (questions[i : i + _AT_ONCE] for i in range(0, len(questions), _AT_ONCE))
-        return [reply for batch in batches for reply in await asyncio.gather(*map(one, batch))]
+        """In turn: at once they would race for the random draws, and no seed would fix a run."""
+        return [await one(question) for question in questions]
 
     async with app.router.lifespan_context(app), http:
         yield many, app.state.gateway.ledger
@@ -60,11 +59,12 @@ async def gateway(guard: ptrue.Guard, db: Path, **options: Any) -> AsyncIterator
 
 async def audit(questions: Sequence[str], db: Path, mode: str, rng: np.random.Generator) -> None:
     """The mode flag scores two thirds of them. The reviewer skips a tenth of the wrong answers."""
-    random.seed(int(rng.integers(10**9)))
+    draws = random.Random(int(rng.integers(10**9)))  # Tracing draws from the shared one too.
     share = 2 / 3 if mode == "flag" else 1
     guard = ptrue.load("grounded", threshold=_BAR)
     async with gateway(guard, db, mode=mode, score_share=share) as (judged, ledger):
-        await judged(questions)
+        with patch("ptrue.server.delivery.random", draws):
+            await judged(questions)
         skipped = None
         while item := ledger.next_item(skipped, audits_only=True):
             right = _is_right(item.messages[-1]["content"], item.answer)

@@ -9,7 +9,7 @@ import ptrue
 from benchmarks.gated_traffic import audit, gateway
 from benchmarks.guarantee import SETTINGS, simulate
 from benchmarks.splits import by_question
-from benchmarks.traffic import Kind, simulated_observer
+from benchmarks.traffic import Kind, draw, simulated_observer
 from ptrue.calibration.sampling import Sample
 from ptrue.data.split import question_ids
 
@@ -21,6 +21,23 @@ def test_the_promise_holds_and_is_not_kept_by_refusing(name):
     found = simulate(SETTINGS[name], runs=2 if SETTINGS[name].mode else 3)
     assert found["p"] > 0.01
     assert found["certified"] > (0.5 if name == "ample" else 0)
+
+
+@pytest.mark.parametrize("mode", ["flag", "checked"])
+def test_the_seed_alone_fixes_which_answers_are_audited(tmp_path, mode):
+    questions = [
+        row["question"] for row in draw(SETTINGS[mode].kinds, 40, np.random.default_rng(0))
+    ]
+
+    async def audited(db):
+        await audit(questions, db, mode, np.random.default_rng(0))
+        async with gateway(ptrue.load("grounded", threshold=0.75), db, mode=mode) as (_, ledger):
+            return [row["messages"] for row in ledger.labelled_audits()]
+
+    with simulated_observer():
+        first, second = (asyncio.run(audited(tmp_path / name)) for name in "ab")
+    assert len(first) > 15
+    assert first == second
 
 
 def test_a_split_by_question_fails_on_popular_wrong_questions(monkeypatch):
