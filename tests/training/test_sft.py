@@ -125,6 +125,11 @@ def test_questions_that_any_stage_trained_on_are_not_held_out(task, trained, tmp
         compare_stages([trained["model"]], task["test"], test=task["data"])
 
 
+def test_a_misspelt_option_of_a_comparison_is_refused(task):
+    with pytest.raises(TypeError, match="test_limt"):
+        compare_stages([task["model"]], task["data"], test_limt=8)
+
+
 def test_a_newer_format_is_refused(trained, tmp_path):
     file = shutil.copytree(trained["model"], tmp_path / "copy") / "tokenizer_config.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"ptrue_self_scoring": 2}))

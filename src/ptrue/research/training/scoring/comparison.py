@@ -1,7 +1,7 @@
 """Stages of training side by side: their figures, their answers, and their latent knowledge."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ptrue.data.normalise import words
@@ -13,6 +13,7 @@ from ptrue.models.protocol import Job, Model
 from ptrue.research.training.questions import Data, Question, QuestionOptions, require_held_out
 from ptrue.research.training.scoring.examiner import Examiner, examining, read_expected
 from ptrue.research.training.scoring.figures import Outcome, as_json, mean_change, share, summary
+from ptrue.research.training.scoring.oracles import OracleFunction
 from ptrue.signals.task_options import PromptOptions
 
 _WRONG_BELOW = 0.5
@@ -20,16 +21,29 @@ _MOVES_LISTED = 5
 
 
 def compare_stages(
-    models: Sequence[str | os.PathLike[str]], data: Data, *, seed: int = 0, **given: Any
+    models: Sequence[str | os.PathLike[str]],
+    data: Data,
+    *,
+    oracle: str | OracleFunction | None = None,
+    judge: str | None = None,
+    judge_base_url: str | None = None,
+    test: Data = (),
+    test_limit: int | None = 1000,
+    system: str | None = None,
+    prompt_file: str | os.PathLike[str] | None = None,
+    max_tokens: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
+    seed: int = 0,
+    device: str | None = None,
+    precision: str | None = None,
+    progress: bool = True,
 ) -> dict[str, Any]:
-    """On the held-out part of `data`. Its options are named as those of `train_sft` are."""
-    take = given.get
-    prompt = PromptOptions(take("system"), take("prompt_file"), take("max_tokens"))
-    test = take("test", ()), 1, take("test_limit", 1000)
-    reading = QuestionOptions(*test, take("columns"), take("data_dir"), prompt)
-    oracle = take("oracle"), take("judge"), take("judge_base_url")
-    options = ModelOptions(device=take("device"), precision=take("precision"))
-    with examining(data, reading, oracle, options, take("progress", True)) as examiner:
+    """On the held-out part of `data`. The options are those of `train_sft`."""
+    prompt = PromptOptions(system, prompt_file, max_tokens)
+    reading = QuestionOptions(test, 1, test_limit, columns, data_dir, prompt)
+    options = ModelOptions(device=device, precision=precision)
+    with examining(data, reading, (oracle, judge, judge_base_url), options, progress) as examiner:
         return _compared(examiner, models, seed)
 
 
