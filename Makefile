@@ -11,9 +11,12 @@ unexport PYTHONDONTWRITEBYTECODE
 
 install: $(READY)
 
+# uv installs several times faster than pip. pip still fetches torch, because only pip reads the
+# settings that may point it at a CPU build.
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile -c constraints.txt -e ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --no-deps -c constraints.txt torch uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".[dev]"
 	touch $@
 
 demo: $(READY)
