@@ -99,6 +99,21 @@ def test_checked_releases_each_sentence_that_passes(tmp_path, on_fail, routes):
         assert reviewed == ON_FAIL[on_fail].removesuffix(f"\n\n{ABSTAIN_MESSAGE}")
 
 
+@pytest.mark.parametrize("texts", [(INVENTED, POLICY), (RETURNS, INVENTED, POLICY)])
+def test_choices_open_in_order_whichever_passes_first(tmp_path, texts):
+    with shop(tmp_path, mode="checked") as gateway:
+        pause = threading.Event()
+        gateway.stub.says(texts[0], others=texts[1:], thinking="Let me see.", pause=pause)
+        with gateway.client().chat.completions.stream(**body_for(CHAT, n=len(texts))) as stream:
+            early = next(event for event in stream if event.type == "content.delta" and event.delta)
+            pause.set()
+            messages = [choice.message for choice in stream.get_final_completion().choices]
+        assert early.delta == SHIPPING
+        assert [(one.content, getattr(one, "reasoning_content", None)) for one in messages] == [
+            (ABSTAIN_MESSAGE, None) if text == INVENTED else (text, "Let me see.") for text in texts
+        ]
+
+
 def test_stop_hangs_up_on_the_upstream(tmp_path):
     with shop(tmp_path, mode="checked", on_fail="stop") as gateway:
         gateway.stub.says(MIXED, pause=threading.Event())

@@ -97,35 +97,39 @@ CHAT = Completions()
 class _Writer:
     def __init__(self, usage: bool) -> None:
         self._usage = usage
+        self._opened = 0
         self._texts: dict[int, Growing] = defaultdict(Growing)
 
     def write(self, reply: Json, final: bool) -> Iterator[Json]:
         head = {name: value for name, value in reply.items() if name != "usage"}
         head |= {"object": "chat.completion.chunk"} | ({"usage": None} if self._usage else {})
         for index, choice in enumerate(reply["choices"]):
-            for piece in self._pieces(index, dict(choice), final):
-                yield head | {"choices": [{"finish_reason": None} | piece | {"index": index}]}
+            if final or choice["message"].get("content"):
+                for piece in (*self._openings(index), *self._pieces(index, dict(choice), final)):
+                    yield head | {"choices": [{"finish_reason": None, "index": index} | piece]}
         if final and self._usage:
             yield head | {"choices": [], "usage": reply.get("usage")}
+
+    def _openings(self, index: int) -> Iterator[Json]:
+        """OpenAI's client files choices by their arrival, so the earlier ones open first."""
+        for place in range(self._opened, index + 1):
+            self._opened = place + 1
+            yield {"index": place, "delta": {"role": "assistant"}}
 
     def _pieces(self, index: int, choice: Json, final: bool) -> Iterator[Json]:
         rest, logprobs = present(choice.pop("message")), choice.pop("logprobs", None)
         text, calls = rest.pop("content", ""), rest.pop("tool_calls", ())
         thinking = {field: rest.pop(field) for field in THINKING_FIELDS if field in rest}
-        role = rest.pop("role", "assistant")
-        if not (text or final):
-            return
-        if index not in self._texts:
-            yield {"delta": {"role": role}}
-            if thinking:
-                yield {"delta": thinking}
+        rest.pop("role", None)
+        if thinking and index not in self._texts:
+            yield {"delta": thinking}
         new = self._texts[index].more(text) if isinstance(text, str) else text
         if delta := ({"content": new} if new else {}) | (rest if final else {}):
             yield {"delta": delta, "logprobs": logprobs if final else None}
         if final:
             for place, call in enumerate(calls):
                 yield {"delta": {"tool_calls": [call | {"index": place}]}}
-            yield choice | {"delta": {}}
+            yield choice | {"index": index, "delta": {}}
 
 
 def completion(readings: Sequence[ModelOutput], model: str, as_scored: bool) -> Json:
