@@ -24,6 +24,8 @@ class Turn:
     calls: list = field(default_factory=list)
     """Pairs of a name and arguments."""
     thinking: str = ""
+    in_parts: bool = False
+    """Whether a chat completion's content is a list with the thinking in it, as Mistral's is."""
     others: list = field(default_factory=list)
     """The texts of further choices."""
     before: list = field(default_factory=list)
@@ -137,7 +139,20 @@ def text_in(event):
         return event["delta"]
     if event.get("type") == "content_block_delta":
         return event["delta"].get("text", "")
-    return "".join(one["delta"].get("content") or "" for one in event.get("choices", ()))
+    return "".join(text_of(one["delta"]) for one in event.get("choices", ()))
+
+
+def text_of(message):
+    content = message.get("content") or ""
+    return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
+
+
+def _part(text):
+    return {"type": "text", "text": text}
+
+
+def _thought(text):
+    return {"type": "thinking", "thinking": [_part(text)]}
 
 
 def _halves(text):
@@ -151,10 +166,14 @@ def _chat(turn, body, number):
     for index, text in enumerate([turn.text, *turn.others]):
         message = {"role": "assistant", "content": text or None}
         deltas = [{"role": "assistant", "content": ""}]
-        if turn.thinking:
+        said = words(text)
+        if turn.in_parts:
+            message["content"] = [_thought(turn.thinking), _part(text)]
+            said[:1] = *([_thought(word)] for word in words(turn.thinking)), [_part(said[0])]
+        elif turn.thinking:
             message["reasoning_content"] = turn.thinking
             deltas += [{"reasoning_content": word} for word in words(turn.thinking)]
-        deltas += [{"content": word} for word in words(text)]
+        deltas += [{"content": piece} for piece in said]
         for place, (name, arguments) in enumerate(turn.calls):
             call = {"id": f"call_{number}_{place}", "type": "function"}
             function = {"name": name, "arguments": json.dumps(arguments)}

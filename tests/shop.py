@@ -4,7 +4,7 @@ import json
 from contextlib import contextmanager
 
 from gateway import in_thread
-from provider import ALL, Provider, Turn, text_in
+from provider import ALL, Provider, Turn, text_in, text_of
 
 import ptrue
 
@@ -69,5 +69,5 @@ def read(response):
     reply = response.json()
     items = [part for item in reply.get("output", ()) for part in item.get("content", ())]
     parts = [part.get("text", "") for part in [*items, *reply.get("content", ())]]
-    parts += [choice["message"]["content"] or "" for choice in reply.get("choices", ())]
+    parts += [text_of(choice["message"]) for choice in reply.get("choices", ())]
     return "".join(parts), reply.get("ptrue"), reply.get("error")

@@ -5,7 +5,7 @@ import json
 import openai
 import pytest
 from gateway import asking, in_thread, serving
-from provider import ALL, Turn
+from provider import ALL, Provider, Turn
 from shop import (
     CHAT,
     DONE,
@@ -206,6 +206,24 @@ def test_each_choice_is_gated(tmp_path, mode):
         assert ["further_choice" in one["caveats"] for one in verdicts] == [False, True, True]
         given = {"id": verdicts[2]["id"], "correct": True}
         assert gateway.http.post("/v1/feedback", json=given).is_success
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_content_in_parts_is_read_as_its_text(tmp_path, mode):
+    with shop(tmp_path, [CHAT], mode=mode) as gateway:
+        gateway.stub.says(POLICY, thinking="Is it in Glasgow?", in_parts=True)
+        for route, stream in [(route, stream) for route in ALL for stream in (False, True)]:
+            text, verdict, error = read(ask(gateway, route, stream=stream))
+            assert (text, error, verdict["answer"]) == (POLICY, None, POLICY)
+
+
+def test_a_generating_profile_streams_content_in_parts_once(tmp_path):
+    with Provider() as provider:
+        provider.says("True | 0.9", thinking="Let me see.", in_parts=True)
+        guard = ptrue.load(model="m", base_url=provider.base_url)
+        with in_thread(guard, tmp_path / "db", mode="flag") as gateway:
+            for route in ALL:
+                assert read(ask(gateway, route, stream=True))[::2] == ("True | 0.9", None)
 
 
 def test_a_generating_profile_draws_each_choice(tmp_path):

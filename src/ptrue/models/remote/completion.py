@@ -137,12 +137,16 @@ def split_thinking(content: str) -> tuple[str, str]:
     return "", content
 
 
-def _text(content: Any) -> str:
+def text_of(content: str | list[dict[str, Any]] | None) -> str:
+    """Some servers give a message's content as a list of parts."""
     if isinstance(content, list):
-        content = "".join(part["text"] for part in content if part.get("type") == "text")
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    return "" if content is None else content
+
+
+def _text(content: Any) -> str:
     # JSON can hold half of a character, which no file or terminal takes.
-    text: str = "" if content is None else content.encode(errors="replace").decode()
-    return text
+    return text_of(content).encode(errors="replace").decode()
 
 
 def _count(value: Any, *path: str) -> int:

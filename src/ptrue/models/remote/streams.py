@@ -1,6 +1,7 @@
 """A reply that arrives as events: who hears them, and the chat completion that they add up to."""
 
 from contextvars import ContextVar
+from copy import deepcopy
 from typing import Any, Protocol, TypeAlias
 
 Json: TypeAlias = dict[str, Any]
@@ -50,9 +51,30 @@ class Chunks:
                 message = {"role": "assistant", "content": None}
                 choices.append({"index": place, "message": message, "finish_reason": None})
             choice = choices[index]
-            _merge(choice["message"], given.get("delta") or {})
+            _extend(choice["message"], given.get("delta") or {})
             _merge(choice, {"logprobs": given.get("logprobs")})
             choice |= {k: v for k, v in given.items() if v and k not in ("delta", "logprobs")}
+
+
+def _extend(message: Json, delta: Json) -> None:
+    """Mistral sends content as lists of parts while it thinks, and then as plain text."""
+    old, new = message["content"], delta.get("content")
+    if isinstance(old, list) or isinstance(new, list):
+        parts = message["content"] = _as_parts(old)
+        for part in _as_parts(new):
+            kind = part.get("type")
+            if parts and kind in ("text", "thinking") and kind == parts[-1].get("type"):
+                _merge(parts[-1], part)
+            else:
+                parts.append(deepcopy(part))
+        delta = delta | {"content": None}
+    _merge(message, delta)
+
+
+def _as_parts(content: str | list[Json] | None) -> list[Json]:
+    if isinstance(content, list):
+        return content
+    return [{"type": "text", "text": content}] if content else []
 
 
 def _merge(whole: Json, delta: Json) -> None:

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ptrue.data.records import Message
 from ptrue.models.protocol import ModelOutput
-from ptrue.models.remote.completion import split_thinking
+from ptrue.models.remote.completion import split_thinking, text_of
 from ptrue.models.remote.streams import Chunks, Json
 from ptrue.server.apis.api import Growing, Searched, data_line, present
 from ptrue.server.apis.bodies import CompletionRequest
@@ -104,7 +104,7 @@ class _Writer:
         head = {name: value for name, value in reply.items() if name != "usage"}
         head |= {"object": "chat.completion.chunk"} | ({"usage": None} if self._usage else {})
         for index, choice in enumerate(reply["choices"]):
-            if final or choice["message"].get("content"):
+            if final or text_of(choice["message"].get("content")):
                 for piece in (*self._openings(index), *self._pieces(index, dict(choice), final)):
                     yield head | {"choices": [{"finish_reason": None, "index": index} | piece]}
         if final and self._usage:
@@ -118,12 +118,12 @@ class _Writer:
 
     def _pieces(self, index: int, choice: Json, final: bool) -> Iterator[Json]:
         rest, logprobs = present(choice.pop("message")), choice.pop("logprobs", None)
-        text, calls = rest.pop("content", ""), rest.pop("tool_calls", ())
+        text, calls = text_of(rest.pop("content", "")), rest.pop("tool_calls", ())
         thinking = {field: rest.pop(field) for field in THINKING_FIELDS if field in rest}
         rest.pop("role", None)
         if thinking and index not in self._texts:
             yield {"delta": thinking}
-        new = self._texts[index].more(text) if isinstance(text, str) else text
+        new = self._texts[index].more(text)
         if delta := ({"content": new} if new else {}) | (rest if final else {}):
             yield {"delta": delta, "logprobs": logprobs if final else None}
         if final:
@@ -148,9 +148,7 @@ def notice(text: str, structured: bool) -> Json:
 
 
 def _answer(message: Json) -> str:
-    content = message.get("content") or ""
-    if isinstance(content, list):
-        content = "".join(part["text"] for part in content if part.get("type") == "text")
+    content = text_of(message.get("content"))
     return "" if "<think>".startswith(content.lstrip()) else split_thinking(content)[1].lstrip()
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pydantic import BaseModel
 
 from ptrue.data.messages import to_turns
+from ptrue.models.remote.completion import text_of
 from ptrue.models.remote.streams import Json
 from ptrue.server.apis.api import (
     Searched,
@@ -80,7 +81,7 @@ class Messages:
     def from_chat(self, completion: Json, request: Json) -> Json:
         choice, usage = completion["choices"][0], completion.get("usage") or {}
         message, finish = choice["message"], choice.get("finish_reason")
-        text = message.get("content") or message.get("refusal")
+        text = text_of(message.get("content")) or message.get("refusal")
         calls = (finish and message.get("tool_calls")) or ()
         blocks = [{"type": "text", "text": text}] * bool(text) + list(map(_use, calls))
         stop = _STOPS.get(finish, "tool_use" if calls else "end_turn")

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from pydantic import BaseModel
 
+from ptrue.models.remote.completion import text_of
 from ptrue.models.remote.streams import Json
 from ptrue.server.apis.api import (
     Searched,
@@ -88,7 +89,7 @@ class Responses:
         output = []
         if refusal := message.get("refusal"):
             output = [_message(f"msg_{stem}", {"type": "refusal", "refusal": refusal})]
-        elif text := message.get("content"):
+        elif text := text_of(message.get("content")):
             output = [_message(f"msg_{stem}", _text(text))]
         calls = (finish and message.get("tool_calls")) or ()
         output += [_item(f"fc_{stem}_{place}", call) for place, call in enumerate(calls)]
